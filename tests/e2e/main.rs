@@ -1,1 +1,6 @@
-//! End-to-end tests.
+//! End-to-end tests: the real binaries, guests and tmux, with stand-in agents.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod standin;
