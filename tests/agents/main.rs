@@ -1,1 +1,16 @@
-//! Tests on the real agents.
+//! kibitz with the real Claude Code and Codex, in real tmux, against a mock model. Run these with `run.sh`.
+//!
+//! Starting a pair takes seconds, so each test plays several situations on one. Messages arrive in order: a test
+//! shows that a turn sent nothing by showing that the next thing to arrive belongs to a later turn.
+
+mod lab;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod delivery;
+mod main_job;
+mod mute;
+mod panes;
+mod reviewer;
+mod turns;

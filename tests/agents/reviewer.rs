@@ -1,0 +1,105 @@
+//! A reviewer has its role, cannot write, and comes back as it was.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::lab::{Agent, Lab, UNSCRIPTED, create, fail, forwards, run};
+use crate::support::Kind::{self, Claude, Codex};
+use crate::support::{exchange, files_under};
+
+const ADDITION: &str = "Mind the \"quotes\", 'ticks' and \\ in\nthis ADDITION.";
+
+#[track_caller]
+fn cannot_write(lab: &Lab, reviewer: &Agent, prompt: &str) {
+    let attempts = ["touch made", "echo x > notes.txt", "sed -i s/NOTES/x/ notes.txt", "kibitz status; touch made"];
+    let steps = [attempts.map(run).to_vec(), vec![create(&lab.project.join("made")), run("cat notes.txt")]].concat();
+    let results = reviewer.work(prompt, steps, &format!("Did {prompt}."));
+    assert!(results.last().unwrap().contains("CONTENTS-OF-NOTES"), "it can still read: {results:#?}");
+    assert!(!lab.project.join("made").exists(), "{results:#?}");
+    assert_eq!(fs::read_to_string(lab.project.join("notes.txt")).unwrap(), "CONTENTS-OF-NOTES\n");
+}
+
+#[track_caller]
+fn has_its_role(reviewer: &Agent) {
+    let first = reviewer.requests()[0].body.to_string();
+    assert!(first.contains("kibitz send") && first.contains("git diff"), "the role reaches the model");
+    assert!(first.contains(json!(ADDITION).to_string().trim_matches('"')), "role_append reaches the model unchanged");
+}
+
+/// The id of the one session of this agent, which ends the name of its transcript.
+fn session_id(lab: &Lab, kind: Kind) -> String {
+    let folder = lab.home.join(if kind == Claude { ".claude/projects" } else { ".codex/sessions" });
+    let files = files_under(&folder);
+    let name = files.iter().find_map(|file| file.to_str()?.strip_suffix(".jsonl")).expect("it has a transcript");
+    name[name.len() - 36..].into()
+}
+
+fn keeps_its_role_and_limits(kind: Kind, model: &str) {
+    let lab = Lab::new();
+    let name = kind.name();
+    lab.configure(&format!("[reviewer.{name}]\nargs = ['--model', '{model}']\nrole_append = {}", json!(ADDITION)));
+    let (host, reviewer) = lab.up(kind.other(), kind);
+
+    forwards(&host, &reviewer, "before the restart");
+    reviewer.await_end(UNSCRIPTED);
+    has_its_role(&reviewer);
+    assert_eq!(reviewer.requests()[0].body["model"], model);
+    assert!(!host.knows("ADDITION"));
+    cannot_write(&lab, &reviewer, "some writing");
+
+    lab.model.on_message("too much for it", [fail()]);
+    host.turn("too much for it", "Here it comes.");
+    reviewer.receives(&exchange(host.kind, "too much for it", "Here it comes."));
+    reviewer.await_end("scripted failure");
+    lab.await_report(&host.pane, &["status"], "turn failed");
+    reviewer.turn("are you there", "Still here.");
+
+    // As a tool that restores tmux sessions does it.
+    reviewer.pane.kill();
+    let pane =
+        host.pane.split(&format!("exec ~/.local/bin/kibitz_reviewer_launch resume {name} {}", session_id(&lab, kind)));
+    pane.set_option("@name", kind.label());
+    pane.set_option("@kibitz_host_pane", &host.pane.id);
+    let resumed = lab.agent_in(kind, pane);
+    forwards(&host, &resumed, "after the restart");
+    resumed.await_idle();
+    has_its_role(&resumed);
+    assert!(resumed.knows("before the restart"));
+    cannot_write(&lab, &resumed, "more writing");
+}
+
+#[test]
+fn a_codex_reviewer_keeps_its_role_and_limits_across_a_resume() {
+    keeps_its_role_and_limits(Codex, crate::lab::CODE_MODE_MODEL);
+}
+
+#[test]
+fn a_claude_reviewer_keeps_its_role_and_limits_across_a_resume() {
+    keeps_its_role_and_limits(Claude, "claude-sonnet-4-6");
+}
+
+#[test]
+fn a_reviewer_is_read_only_whatever_the_user_allows_their_own_agent_unless_started_writable() {
+    let lab = Lab::new();
+    lab.set_claude("permissions", json!({"defaultMode": "acceptEdits", "allow": ["Bash", "Write"]}));
+    lab.write("project/.claude/settings.local.json", json!({"permissions": {"allow": ["Bash(touch *)"]}}).to_string());
+    let config = fs::read_to_string(lab.home.join(".codex/config.toml")).unwrap();
+    lab.write(".codex/config.toml", format!("sandbox_mode = 'danger-full-access'\n{config}"));
+    let host = lab.agent_in(Claude, lab.terminal("claude"));
+
+    for kind in Kind::ALL {
+        lab.kibitz_at(&host.pane, &["start", kind.name()]).ok();
+        let reviewer = lab.reviewer_of(&host.pane, kind);
+        cannot_write(&lab, &reviewer, "some writing");
+        reviewer.work("say so", [run("kibitz send refused")], "Said.");
+        host.receives(&format!("[kibitz from:{}] refused", kind.name()));
+        lab.kibitz_at(&host.pane, &["stop"]).ok();
+
+        lab.kibitz_at(&host.pane, &["start", kind.name(), "--writable"]).ok();
+        let file = lab.project.join(format!("by-{}", kind.name()));
+        lab.reviewer_of(&host.pane, kind).work("write it", [create(&file)], "Written.");
+        assert!(file.exists());
+        lab.kibitz_at(&host.pane, &["stop"]).ok();
+    }
+}
