@@ -1,0 +1,59 @@
+.PHONY: build release dist test-dist test-packages install demo test test-agents test-tmux lint guests check-guests bench tmux
+
+GUESTS = --manifest-path guests/Cargo.toml --target-dir target/guests
+
+# A hook spends most of its life being loaded, and a static program at a fixed address loads fastest.
+ifeq ($(shell uname -s),Linux)
+STATIC = -C target-feature=+crt-static -C relocation-model=static
+endif
+
+build:
+	cargo build --locked --bins --examples
+
+release:
+	cargo rustc --locked --release --bin kibitz-run -- $(STATIC)
+	cargo rustc --locked --release --bin kibitz -- $(STATIC)
+
+dist: release
+	packaging/dist.sh target/release target/dist
+
+test-dist: tmux build dist
+	packaging/try.sh archive
+
+test-packages: tmux build dist
+	packaging/try.sh archive git crate
+
+install: tmux release
+	target/release/kibitz install
+
+demo: tmux build
+	target/debug/examples/demo
+
+test: tmux
+	cargo test --locked
+	cargo test --locked $(GUESTS)
+
+test-agents: tmux
+	tests/agents/run.sh
+
+test-tmux:
+	tests/tmux-versions.sh
+
+lint:
+	cargo fmt --check
+	cargo fmt --check --all --manifest-path guests/Cargo.toml
+	cargo clippy --locked --all-targets --test agents -- -D warnings
+	cargo clippy --locked $(GUESTS) --all-targets -- -D warnings
+	cargo clippy --locked $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
+
+guests:
+	guests/build.sh guests runtime/builtin
+
+check-guests:
+	guests/build.sh guests runtime/builtin check
+
+bench: tmux build release
+	target/debug/examples/bench target/release $(BENCH)
+
+tmux:
+	@packaging/need.sh tmux

@@ -1,0 +1,118 @@
+//! Shorter ways to make and read the WIT's records.
+
+use crate::*;
+
+impl Description {
+    pub fn new(name: &str, version: &str, about: &str) -> Self {
+        Self {
+            name: name.into(),
+            version: version.into(),
+            about: about.into(),
+            events: vec![],
+            commands: vec![],
+            tools: vec![],
+            skills: vec![],
+            settings: vec![],
+            grants: vec![],
+        }
+    }
+
+    /// Subscribes to a hook event, such as `stop`.
+    pub fn on(mut self, event: &str, place: Place) -> Self {
+        self.events.push(Subscription { event: event.into(), place });
+        self
+    }
+
+    /// Asks for grants, such as `transcript:turn`.
+    pub fn asks(mut self, grants: &[&str]) -> Self {
+        self.grants.extend(grants.iter().map(|&grant| grant.into()));
+        self
+    }
+
+    pub fn command(mut self, name: &str, usage: &str, about: &str) -> Self {
+        self.commands.push(Command { name: name.into(), usage: usage.into(), about: about.into() });
+        self
+    }
+
+    pub fn tool(mut self, name: &str, about: &str, input_schema: &str) -> Self {
+        self.tools.push(Tool { name: name.into(), about: about.into(), input_schema: input_schema.into() });
+        self
+    }
+
+    pub fn skill(mut self, name: &str, about: &str, body: &str) -> Self {
+        self.skills.push(Skill { name: name.into(), about: about.into(), body: body.into() });
+        self
+    }
+
+    pub fn setting(mut self, name: &str, kind: SettingKind, about: &str) -> Self {
+        self.settings.push(Setting { name: name.into(), kind, about: about.into() });
+        self
+    }
+}
+
+impl Message {
+    /// An empty message for `reviewer`, `host`, `self` or a pane's label.
+    pub fn to(target: &str) -> Self {
+        Self {
+            to: target.into(),
+            sections: vec![],
+            inline: false,
+            steer: false,
+            key: None,
+            max_bytes: None,
+            report: false,
+        }
+    }
+
+    /// Adds a section with no heading.
+    pub fn text(mut self, text: impl Into<String>) -> Self {
+        self.sections.push(Section { heading: None, text: text.into() });
+        self
+    }
+
+    /// Adds a section under a heading.
+    pub fn section(mut self, heading: Heading, text: impl Into<String>) -> Self {
+        self.sections.push(Section { heading: Some(heading), text: text.into() });
+        self
+    }
+
+    /// Queues it.
+    pub fn send(&self) -> Result<()> {
+        Ok(send::queue(self)?)
+    }
+}
+
+impl Outcome {
+    /// A command's success, with one line of output.
+    pub fn print(line: &str) -> Self {
+        Self::Output(Output { stdout: format!("{line}\n"), stderr: String::new(), code: 0 })
+    }
+}
+
+impl Prompt {
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own == tag)
+    }
+}
+
+impl Turn {
+    /// A finished exchange, for tests.
+    pub fn exchange(prompt: &str, reply: &str) -> Self {
+        Self {
+            id: "turn".into(),
+            prompts: vec![Prompt { text: prompt.into(), origin: Origin::User, tags: vec![] }],
+            reply: Some(reply.into()),
+            state: State::Done,
+            muted: false,
+            files: vec![],
+            moved_to: None,
+        }
+    }
+
+    /// At a `prompt` event whose prompt is tagged `tee`, the message that puts it to the other agent too.
+    pub fn tee(&self, target: &str) -> Option<Message> {
+        let prompt = self.prompts.last().filter(|prompt| prompt.has_tag("tee") && !prompt.text.is_empty())?;
+        let key = Some(format!("tee\n{}\n{}", self.id, prompt.text));
+        (!self.muted).then(|| Message { key, ..Message::to(target).section(Heading::User, &prompt.text) })
+    }
+}
