@@ -1,1 +1,38 @@
-//! The native side of kibitz.
+//! The native side of kibitz. The host knows facts and enforces safety; the guests decide.
+
+pub mod agents;
+pub mod audit;
+pub mod bridge;
+pub mod capabilities;
+pub mod child;
+pub mod cli;
+pub mod command;
+pub mod config;
+pub mod conversation;
+pub mod delivery;
+pub mod dispatch;
+pub mod files;
+pub mod hook;
+pub mod ids;
+pub mod limits;
+pub mod log;
+pub mod pair;
+pub mod paths;
+pub mod policy;
+pub mod process;
+pub mod runtime;
+pub mod sandbox;
+pub mod scene;
+pub mod session;
+pub mod setup;
+pub mod text;
+pub mod timers;
+pub mod tmux;
+pub mod upkeep;
+
+/// The settings of a property test: `cases` of them, the same on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0x6b69_6269_747a);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! Everything that a person or an agent types.
+
+fn main() -> std::process::ExitCode {
+    kibitz::cli::main()
+}

@@ -1,0 +1,321 @@
+//! One line of a Claude Code transcript.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::prompt;
+use crate::agents::json::{Content, Text, contains, head, string_after, until_quote};
+use crate::agents::turn::{Origin, Prompt};
+use crate::ids::{TaskId, TurnId};
+
+/// From this size, a line of a known bulky kind is searched for its links rather than parsed.
+const BULKY: usize = 2048;
+
+pub enum Line {
+    Entry(Entry),
+    /// Bookkeeping, or part of a subagent's conversation.
+    Aside,
+    /// Not JSON, with whether what is left of it shows that it was no prompt.
+    Invalid {
+        harmless: bool,
+    },
+}
+
+pub struct Entry {
+    pub uuid: Option<String>,
+    pub parent: Parent,
+    pub turn: Option<TurnId>,
+    pub kind: Kind,
+}
+
+#[derive(Default, PartialEq)]
+pub enum Parent {
+    /// Whichever entry stands before it in the file.
+    #[default]
+    Previous,
+    Uuid(String),
+    Root,
+}
+
+pub enum Kind {
+    /// Input that can begin a turn. If not `certain`, older versions may have stored it in the middle of one.
+    Input {
+        prompts: Vec<Prompt>,
+        certain: bool,
+    },
+    /// A slash command, which begins a turn unless it is one that Claude Code carries out itself.
+    Command {
+        prompts: Vec<Prompt>,
+        local: bool,
+    },
+    LocalOutput,
+    /// Input taken into a running turn.
+    Absorbed(Vec<Prompt>),
+    Said(Said),
+    Results {
+        calls: Vec<(TaskId, bool)>,
+        tasks: Vec<TaskId>,
+    },
+    Interrupted,
+    /// The Stop hooks ran. One of them may have made the turn go on.
+    Stopped,
+    Ended,
+    /// A line on the live branch is lost.
+    Gap,
+    Other,
+}
+
+pub struct Said {
+    pub message: Option<String>,
+    pub text: String,
+    pub calls: Vec<Call>,
+    pub last: bool,
+    pub error: bool,
+}
+
+pub struct Call {
+    pub id: TaskId,
+    pub edits: Option<PathBuf>,
+    pub steers: Option<TaskId>,
+}
+
+pub fn read(line: &[u8]) -> Line {
+    let bookkeeping = |kind: &str| !matches!(kind, "user" | "assistant" | "system" | "attachment" | "progress");
+    if line.strip_prefix(b"{\"type\":\"").and_then(until_quote).is_some_and(bookkeeping) && line.ends_with(b"}") {
+        return Line::Aside;
+    }
+    if let Some(entry) = skim(line) {
+        return Line::Entry(entry);
+    }
+    match serde_json::from_str::<Raw>(&String::from_utf8_lossy(line)) {
+        Ok(raw) if raw.is_sidechain == Some(true) || raw.uuid.is_none() && bookkeeping(&raw.r#type) => Line::Aside,
+        Ok(raw) => Line::Entry(raw.entry()),
+        Err(_) => {
+            let other_attachment = attachment_kind(line).is_some_and(|kind| kind != "queued_command");
+            let kinds = ["\"type\":\"tool_result\"", "\"role\":\"assistant\"", "\"type\":\"system\""];
+            Line::Invalid { harmless: other_attachment || kinds.iter().any(|kind| contains(head(line), kind)) }
+        }
+    }
+}
+
+fn attachment_kind(line: &[u8]) -> Option<&str> {
+    string_after(head(line), "\"isSidechain\":false,\"attachment\":{\"type\":\"")
+}
+
+/// Reads a bulky attachment or tool result that is laid out as Claude Code writes them.
+fn skim(line: &[u8]) -> Option<Entry> {
+    if line.len() < BULKY || !line.ends_with(b"}") {
+        return None;
+    }
+    let parent = Parent::Uuid(until_quote(line.strip_prefix(b"{\"parentUuid\":\"")?)?.to_owned());
+    if attachment_kind(line).is_some_and(|kind| kind != "queued_command") {
+        let uuid = string_after(line, "},\"type\":\"attachment\",\"uuid\":\"")?;
+        return Some(Entry { uuid: Some(uuid.to_owned()), parent, turn: None, kind: Kind::Other });
+    }
+    let call = string_after(head(line), "\"role\":\"user\",\"content\":[{\"tool_use_id\":\"")?.parse().ok()?;
+    const UUID: &str = "}]},\"uuid\":\"";
+    let (message, rest) = line.split_at(memchr::memmem::find(line, UUID.as_bytes())?);
+    let launches = contains(rest, "askId\":\"") || contains(rest, "\"agentId\":\"");
+    (!launches && contains(head(line), "\"isSidechain\":false")).then(|| Entry {
+        uuid: until_quote(&rest[UUID.len()..]).map(str::to_owned),
+        parent,
+        turn: string_after(head(line), "\"promptId\":\"").and_then(|id| id.parse().ok()),
+        kind: Kind::Results { calls: vec![(call, !message.ends_with(b"\"is_error\":true"))], tasks: Vec::new() },
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Raw<'a> {
+    #[serde(default)]
+    r#type: String,
+    subtype: Option<String>,
+    uuid: Option<String>,
+    #[serde(default, deserialize_with = "parent")]
+    parent_uuid: Parent,
+    logical_parent_uuid: Option<String>,
+    prompt_id: Option<String>,
+    is_sidechain: Option<bool>,
+    is_meta: Option<bool>,
+    is_compact_summary: Option<bool>,
+    is_api_error_message: Option<bool>,
+    origin: Option<Source>,
+    prompt_source: Option<String>,
+    row_source: Option<String>,
+    #[serde(borrow)]
+    message: Option<Message<'a>>,
+    #[serde(borrow)]
+    attachment: Option<&'a RawValue>,
+    #[serde(borrow)]
+    tool_use_result: Option<&'a RawValue>,
+}
+
+fn parent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Parent, D::Error> {
+    Ok(Option::deserialize(deserializer)?.map_or(Parent::Root, Parent::Uuid))
+}
+
+#[derive(Deserialize)]
+struct Source {
+    kind: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Message<'a> {
+    id: Option<String>,
+    model: Option<String>,
+    stop_reason: Option<String>,
+    #[serde(borrow)]
+    content: Option<Content<Block<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(default)]
+    r#type: String,
+    text: Option<Text>,
+    id: Option<TaskId>,
+    name: Option<String>,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+    tool_use_id: Option<TaskId>,
+    is_error: Option<bool>,
+}
+
+/// The text of some content, and its blocks.
+fn split(content: Option<Content<Block<'_>>>) -> (String, Vec<Block<'_>>) {
+    match content {
+        Some(Content::Blocks(blocks)) => {
+            let texts = blocks.iter().filter(|block| block.r#type == "text").filter_map(|block| block.text.as_deref());
+            let added = |text: &str| text.starts_with("<system-reminder>") || text.starts_with("<ide_");
+            (
+                texts.map(str::trim).filter(|text| !text.is_empty() && !added(text)).collect::<Vec<_>>().join("\n"),
+                blocks,
+            )
+        }
+        Some(Content::Text(text)) => (text, Vec::new()),
+        None => Default::default(),
+    }
+}
+
+/// Reads part of an entry whose shape is up to a tool.
+fn part<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(raw?.get()).ok()
+}
+
+/// The prompts in `text`, given what Claude Code recorded about their source.
+fn prompts(text: &str, source: Option<&Source>) -> Vec<Prompt> {
+    match source.and_then(|source| source.kind.as_deref()) {
+        None => prompt::read(text, false),
+        Some("human") => prompt::read(text, true),
+        Some("peer") => vec![Prompt::new(text, Origin::Peer)],
+        Some("task-notification") => {
+            prompt::read(text.find("<task-notification>").map_or("<task-notification>", |at| &text[at..]), true)
+        }
+        Some(_) => vec![Prompt::new(text, Origin::System)],
+    }
+}
+
+impl Raw<'_> {
+    fn entry(mut self) -> Entry {
+        let kind = match (self.r#type.as_str(), self.subtype.as_deref()) {
+            ("user", _) => self.user(),
+            ("assistant", _) => self.assistant(),
+            ("attachment", _) => self.absorbed().map_or(Kind::Other, Kind::Absorbed),
+            ("system", Some("turn_duration")) => Kind::Ended,
+            ("system", Some("stop_hook_summary")) => Kind::Stopped,
+            ("system", Some("local_command")) => Kind::LocalOutput,
+            _ => Kind::Other,
+        };
+        let parent = match (self.parent_uuid, self.logical_parent_uuid) {
+            (Parent::Root, Some(before_compaction)) => Parent::Uuid(before_compaction),
+            (parent, _) => parent,
+        };
+        Entry { uuid: self.uuid, parent, turn: self.prompt_id.and_then(|id| id.parse().ok()), kind }
+    }
+
+    fn user(&mut self) -> Kind {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Launched {
+            task_id: Option<TaskId>,
+            background_task_id: Option<TaskId>,
+            agent_id: Option<TaskId>,
+        }
+
+        let (text, blocks) = split(self.message.take().and_then(|message| message.content));
+        let text = text.trim_start();
+        if blocks.iter().any(|block| block.r#type == "tool_result") || self.tool_use_result.is_some() {
+            let calls = blocks.into_iter().filter_map(|block| Some((block.tool_use_id?, block.is_error != Some(true))));
+            let tasks =
+                part(self.tool_use_result).map(|ids: Launched| [ids.task_id, ids.background_task_id, ids.agent_id]);
+            return Kind::Results { calls: calls.collect(), tasks: tasks.into_iter().flatten().flatten().collect() };
+        }
+        let source = self.origin.as_ref();
+        let certain = source.is_some() || self.prompt_source.is_some();
+        let starts = |openings: &[&str]| !certain && openings.iter().any(|opening| text.starts_with(opening));
+        if self.is_compact_summary == Some(true)
+            || starts(&["<bash-stdout>", "<bash-stderr>", "<local-command-caveat>", "<tool_use_error>"])
+        {
+            Kind::Other
+        } else if starts(&["<local-command-stdout>", "<local-command-stderr>"]) {
+            Kind::LocalOutput
+        } else if starts(&["[Request interrupted by user"]) {
+            Kind::Interrupted
+        } else if self.is_meta == Some(true) && source.is_none_or(|source| source.kind.as_deref() == Some("human")) {
+            let scheduled = self.prompt_source.as_deref() == Some("system");
+            if scheduled {
+                Kind::Input { prompts: vec![Prompt::new(text, Origin::System)], certain }
+            } else {
+                Kind::Other
+            }
+        } else if prompt::is_command(text) {
+            Kind::Command {
+                prompts: prompts(text, source),
+                local: !certain && self.row_source.as_deref() == Some("local"),
+            }
+        } else {
+            Kind::Input { prompts: prompts(text, source), certain: certain || text.starts_with("<bash-input>") }
+        }
+    }
+
+    fn assistant(&mut self) -> Kind {
+        #[derive(Deserialize)]
+        struct Target {
+            #[serde(alias = "notebook_path", alias = "to")]
+            file_path: String,
+        }
+
+        let message = self.message.take().unwrap_or_default();
+        let (text, blocks) = split(message.content);
+        let calls = blocks.into_iter().filter(|block| block.r#type == "tool_use").filter_map(|block| {
+            let target =
+                |tools: &[&str]| tools.contains(&block.name.as_deref()?).then(|| part::<Target>(block.input))?;
+            let edits = target(&["Edit", "MultiEdit", "NotebookEdit", "Write"]).map(|target| target.file_path.into());
+            let steers = target(&["SendMessage"]).and_then(|target| target.file_path.parse().ok());
+            Some(Call { id: block.id?, edits, steers })
+        });
+        let error = self.is_api_error_message == Some(true);
+        Kind::Said(Said {
+            message: message.id,
+            text: if error || message.model.as_deref() == Some("<synthetic>") { String::new() } else { text },
+            calls: calls.collect(),
+            last: matches!(message.stop_reason.as_deref(), Some("end_turn" | "stop_sequence")),
+            error,
+        })
+    }
+
+    fn absorbed(&self) -> Option<Vec<Prompt>> {
+        #[derive(Deserialize)]
+        struct Queued<'a> {
+            r#type: String,
+            #[serde(borrow)]
+            prompt: Option<Content<Block<'a>>>,
+            origin: Option<Source>,
+        }
+
+        let queued = part::<Queued<'_>>(self.attachment).filter(|queued| queued.r#type == "queued_command")?;
+        Some(prompts(&split(queued.prompt).0, queued.origin.as_ref()))
+    }
+}

@@ -1,0 +1,52 @@
+//! Claude Code.
+
+mod entry;
+pub mod prompt;
+pub mod registry;
+pub mod turns;
+
+use std::path::{Path, PathBuf};
+
+use super::screen::{Composer, Hold, Screen};
+use crate::files;
+use crate::ids::SessionId;
+
+pub fn find_transcript(home: &Path, session: &SessionId) -> Option<PathBuf> {
+    let name = format!("{session}.jsonl");
+    let candidates = files::entries(&home.join("projects")).map(|project| project.join(&name));
+    candidates.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path)
+}
+
+/// The composer lies between the rules above and below the cursor. A no-break space follows its prompt,
+/// where old prompts and menu rows have a plain one.
+pub fn composer(screen: &Screen) -> Composer {
+    if screen.title.ends_with("claude agents") {
+        return Composer::Unusable(Hold::OtherView);
+    }
+    let above = (0..screen.cursor_y.min(screen.height())).rev().find(|&y| screen.is_rule(y));
+    let below = (screen.cursor_y.saturating_add(1)..screen.height()).find(|&y| screen.is_rule(y));
+    let (Some(above), Some(below)) = (above, below) else { return Composer::Unusable(screen.dialog_or_unknown()) };
+    let first = screen.row(above + 1);
+    if first.starts_with("!\u{a0}") {
+        return Composer::Unusable(Hold::ShellMode);
+    }
+    if !first.starts_with("❯\u{a0}") {
+        return Composer::Unusable(screen.dialog_or_unknown());
+    }
+    if (above.saturating_sub(2)..above).any(|y| screen.row(y).contains("Send or clear your message")) {
+        return Composer::Unusable(Hold::Dialog);
+    }
+
+    // A suggestion is dim, except for the cell under the cursor. That cell alone could be either.
+    let cells = &screen.cells(above + 1)[2..];
+    let rest = || cells.iter().skip(1).filter(|cell| cell.c != ' ');
+    let blank_cursor = cells.first().is_none_or(|cell| cell.c == ' ' || cell.dim);
+    let empty = rest().all(|cell| cell.dim) && (blank_cursor || rest().next().is_some());
+    // A narrow pane cuts the footer short, so a cut one may be hiding the sign of a running turn.
+    let mut footer = (below + 1..screen.height()).map(|y| screen.row(y));
+    let busy = footer.any(|row| row.contains("esc to i") || row.trim_end().ends_with('…') && !row.contains('?'));
+    if below > above + 2 || screen.cursor_x != 2 || !empty {
+        return Composer::Draft { text: screen.composer_text(above + 1..below), busy };
+    }
+    Composer::Empty { busy }
+}

@@ -1,0 +1,170 @@
+//! What a hook is told on stdin, and what it may answer on stdout.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::Agent;
+use super::json::Text;
+use crate::ids::{SessionId, TaskId, TurnId};
+use crate::policy::grant::EventKind;
+
+/// The fields that kibitz uses, from either agent and any event.
+#[derive(Debug, Deserialize)]
+pub struct Payload {
+    pub session_id: SessionId,
+    #[serde(default)]
+    pub hook_event_name: String,
+    prompt_id: Option<TurnId>,
+    turn_id: Option<TurnId>,
+    pub transcript_path: Option<PathBuf>,
+    cwd: Option<PathBuf>,
+    pub prompt: Option<Text>,
+    pub last_assistant_message: Option<Text>,
+    pub stop_hook_active: Option<bool>,
+    background_tasks: Option<Vec<Task>>,
+    pub tool_name: Option<String>,
+    pub tool_use_id: Option<String>,
+    pub tool_input: Option<Box<RawValue>>,
+    pub tool_response: Option<Box<RawValue>>,
+    pub agent_id: Option<TaskId>,
+    pub source: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Task {
+    id: Option<TaskId>,
+}
+
+impl Payload {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = String::from_utf8_lossy(bytes);
+        ensure!(text.trim_start().starts_with('{'), "the hook's payload is not a JSON object");
+        // serde's own message can quote the input, which may be conversation text.
+        let describe = |error: serde_json::Error| match error.to_string() {
+            missing if missing.starts_with("missing field") => anyhow::anyhow!(missing),
+            _ => anyhow::anyhow!("{:?} error at line {} column {}", error.classify(), error.line(), error.column()),
+        };
+        serde_json::from_str(&text).map_err(describe).context("cannot read the hook's payload")
+    }
+
+    pub fn turn(&self) -> Option<&TurnId> {
+        self.prompt_id.as_ref().or(self.turn_id.as_ref())
+    }
+
+    pub fn running_tasks(&self) -> Vec<TaskId> {
+        self.background_tasks.iter().flatten().filter_map(|task| task.id.clone()).collect()
+    }
+
+    /// The event that policies know this hook as.
+    pub fn kind(&self) -> Option<EventKind> {
+        Some(match self.hook_event_name.as_str() {
+            "UserPromptSubmit" => EventKind::Prompt,
+            "Stop" => EventKind::Stop,
+            "StopFailure" => EventKind::StopFailure,
+            "SessionStart" => EventKind::SessionStart,
+            "SessionEnd" => EventKind::SessionEnd,
+            "PreToolUse" => EventKind::PreTool,
+            "PostToolUse" | "PostToolUseFailure" => EventKind::PostTool,
+            "PermissionRequest" => EventKind::PermissionRequest,
+            "SubagentStart" => EventKind::SubagentStart,
+            "SubagentStop" => EventKind::SubagentStop,
+            "PostCompact" => EventKind::PostCompact,
+            _ => return None,
+        })
+    }
+
+    pub fn tool_failed(&self) -> bool {
+        self.hook_event_name == "PostToolUseFailure"
+    }
+
+    pub fn cwd(&self) -> PathBuf {
+        self.cwd.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+    }
+
+    /// The command line of a call to the shell tool.
+    pub fn shell_line(&self) -> Option<String> {
+        shell_field(self.tool_input.as_deref().filter(|_| self.tool_name.as_deref() == Some("Bash"))?)
+    }
+
+    /// Its output, which Codex gives as a string and Claude Code in an object.
+    pub fn shell_output(&self) -> Option<String> {
+        let response = self.tool_response.as_deref()?;
+        serde_json::from_str(response.get()).ok().map(|text: Text| text.0).or_else(|| shell_field(response))
+    }
+}
+
+fn shell_field(raw: &RawValue) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Field {
+        #[serde(alias = "stdout")]
+        command: Text,
+    }
+    serde_json::from_str::<Field>(raw.get()).ok().map(|field| field.command.0)
+}
+
+/// What the policies want of the agent, merged.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    pub context: Vec<String>,
+    pub deny: Vec<String>,
+    pub ask: Vec<String>,
+    pub block_stop: Vec<String>,
+    /// The host's replacement for a shell call's command line.
+    pub input: Option<String>,
+    /// For the user's eyes only.
+    pub notices: Vec<String>,
+}
+
+impl Answer {
+    /// The JSON for the agent, if there is anything to say.
+    pub fn render(&self, agent: Agent, kind: EventKind, hook_event_name: &str) -> Option<Value> {
+        let (mut top, mut specific) = (serde_json::Map::new(), serde_json::Map::new());
+        let decision = match (&self.deny[..], &self.ask[..], agent) {
+            ([], [], _) => None,
+            ([], ask, Agent::Claude) => Some(("ask", ask.join("\n"))),
+            // Codex would report the hook as failed and run the tool.
+            ([], ask, Agent::Codex) => Some((
+                "deny",
+                format!("{}\nThis needs the user's approval, which a hook cannot ask for in Codex.", ask.join("\n")),
+            )),
+            (deny, ..) => Some(("deny", deny.join("\n"))),
+        };
+        match decision {
+            Some((_, reason)) if kind == EventKind::PermissionRequest => {
+                specific.insert("decision".into(), json!({"behavior": "deny", "message": reason}));
+            }
+            Some((decision, reason)) => {
+                specific.insert("permissionDecision".into(), decision.into());
+                specific.insert("permissionDecisionReason".into(), reason.into());
+            }
+            // Codex takes a new input only with `allow`. Its sandbox still applies, and is the point of the change.
+            None if self.input.is_some() => {
+                specific.insert("permissionDecision".into(), "allow".into());
+                specific.insert("updatedInput".into(), json!({"command": self.input}));
+            }
+            None => {}
+        }
+        if !self.context.is_empty() {
+            specific.insert("additionalContext".into(), self.context.join("\n\n").into());
+        }
+        if !specific.is_empty() {
+            let name = if kind == EventKind::Prompt { "UserPromptSubmit" } else { hook_event_name };
+            specific.insert("hookEventName".into(), name.into());
+            top.insert("hookSpecificOutput".into(), specific.into());
+        }
+        if !self.block_stop.is_empty() {
+            top.insert("decision".into(), "block".into());
+            top.insert("reason".into(), self.block_stop.join("\n\n").into());
+        }
+        if !self.notices.is_empty() {
+            let lines: Vec<_> = self.notices.iter().map(|notice| format!("[kibitz] {notice}")).collect();
+            top.insert("systemMessage".into(), lines.join("\n").into());
+        }
+        (!top.is_empty()).then(|| top.into())
+    }
+}

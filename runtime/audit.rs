@@ -1,0 +1,92 @@
+//! The audit log: every call into a guest and out of one. It holds sizes, never text.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+use crate::ids::{PolicyName, words};
+use crate::log::{Journal, Time};
+use crate::paths::Paths;
+use crate::policy::grant::Grant;
+
+words! {
+    Outcome {
+        Ok = "ok",
+        /// The policy does not hold the grant.
+        Denied = "denied",
+        /// It holds the grant, but the turn is muted.
+        Withheld = "withheld",
+        Unavailable = "unavailable",
+        Invalid = "invalid",
+        /// The guest returned an error, crashed, or went over a limit.
+        Failed = "failed",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub time: Time,
+    pub policy: PolicyName,
+    /// The function, as the WIT names it.
+    pub call: String,
+    /// The grant that the call needs.
+    pub grant: Option<Grant>,
+    pub bytes: usize,
+    pub outcome: Outcome,
+    pub micros: u64,
+}
+
+pub fn journal(paths: &Paths) -> Journal {
+    Journal { path: paths.state.join("audit") }
+}
+
+/// What one policy has done, over all time.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub used: BTreeMap<Grant, u64>,
+    pub denied: BTreeMap<Grant, u64>,
+    pub failures: u64,
+}
+
+type Totals = BTreeMap<PolicyName, Usage>;
+
+/// Denied labels are a guest's own invention, so only so many are counted.
+const DENIED_GRANTS: usize = 64;
+
+fn totals_path(paths: &Paths) -> PathBuf {
+    paths.state.join("audit-totals.json")
+}
+
+/// The totals of the records that have been retired, and of those in `log`.
+fn totals_with(paths: &Paths, log: &Path) -> Result<Totals> {
+    let stored = files::optional(fs::read(totals_path(paths)))?;
+    let mut totals: Totals = stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    for record in Journal::parse::<Record>(&files::optional(fs::read(log))?.unwrap_or_default()) {
+        let usage = totals.entry(record.policy).or_default();
+        usage.failures += u64::from(record.outcome == Outcome::Failed);
+        match (record.grant, record.outcome) {
+            (Some(grant), Outcome::Denied)
+                if usage.denied.len() < DENIED_GRANTS || usage.denied.contains_key(&grant) =>
+            {
+                *usage.denied.entry(grant).or_default() += 1;
+            }
+            (None, _) | (_, Outcome::Denied) => {}
+            (Some(grant), _) => *usage.used.entry(grant).or_default() += 1,
+        }
+    }
+    Ok(totals)
+}
+
+pub fn totals(paths: &Paths) -> Result<Totals> {
+    totals_with(paths, &journal(paths).path)
+}
+
+pub fn write(paths: &Paths, records: &[Record]) -> Result<()> {
+    let retire =
+        |log: &Path| files::write_private(&totals_path(paths), &serde_json::to_vec(&totals_with(paths, log)?)?);
+    if records.is_empty() { Ok(()) } else { journal(paths).append(records, retire) }
+}

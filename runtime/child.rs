@@ -1,0 +1,84 @@
+//! Running other programs, and reading pipes, without ever waiting for good.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::{limits, paths};
+
+/// Waits until one of `fds` can be read or has closed, and returns its index. `None` after `patience`.
+pub fn wait_readable(fds: &[BorrowedFd<'_>], patience: Duration) -> io::Result<Option<usize>> {
+    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
+    while let Err(errno) = poll(&mut polled, PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX)) {
+        if errno != Errno::EINTR {
+            return Err(errno.into());
+        }
+    }
+    Ok(polled.iter().position(|fd| fd.any().unwrap_or(true)))
+}
+
+/// Reads each of `fds` to its end, within `patience` and [`limits::INPUT_BYTES`].
+pub fn read_all<const N: usize>(fds: [BorrowedFd<'_>; N], patience: Duration) -> io::Result<[Vec<u8>; N]> {
+    let deadline = Instant::now() + patience;
+    let mut contents = [const { Vec::new() }; N];
+    let mut open: Vec<usize> = (0..N).collect();
+    while !open.is_empty() {
+        let waiting: Vec<_> = open.iter().map(|&index| fds[index]).collect();
+        let left = deadline.saturating_duration_since(Instant::now());
+        let Some(ready) = wait_readable(&waiting, left)? else {
+            return Err(io::Error::new(ErrorKind::TimedOut, format!("no answer within {patience:?}")));
+        };
+        let content = &mut contents[open[ready]];
+        let filled = content.len();
+        if filled > limits::INPUT_BYTES {
+            return Err(io::Error::other(format!("more than the limit of {} bytes", limits::INPUT_BYTES)));
+        }
+        content.resize(filled + filled.clamp(2048, 65536), 0);
+        let count = nix::unistd::read(waiting[ready], &mut content[filled..])?;
+        content.truncate(filled + count);
+        if count == 0 {
+            open.remove(ready);
+        }
+    }
+    Ok(contents)
+}
+
+/// A program that has been started, with its output captured. Dropping it ends the program.
+pub struct Running(Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Self)
+    }
+
+    /// Waits up to `patience` for the program to finish.
+    pub fn finish(mut self, patience: Duration) -> io::Result<Output> {
+        let (Some(out), Some(err)) = (self.0.stdout.take(), self.0.stderr.take()) else {
+            unreachable!("both streams are piped at the start")
+        };
+        let [stdout, stderr] = read_all([out.as_fd(), err.as_fd()], patience)?;
+        Ok(Output { status: self.0.wait()?, stdout, stderr })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both do nothing once the program has been waited for.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Starts `kibitz-run ARGS` in the background. It holds none of the caller's streams, since Codex waits for
+/// anything that does, and it leaves the caller's session as soon as it starts.
+pub fn detach(args: &[&str]) -> Result<()> {
+    let runner = paths::program("kibitz-run")?;
+    let mut command = Command::new(&runner);
+    command.args(args).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().map(drop).with_context(|| format!("cannot start {}", runner.display()))
+}

@@ -1,0 +1,230 @@
+//! The process that types one pane's messages, in order, and leaves when there are none.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::bell::{self, Listener};
+use super::frame;
+use super::keyboard::{self, Look};
+use super::outbox::{Entry, Message, Queue};
+use super::state::{Cause, Doubt, State};
+use crate::agents::Agent;
+use crate::agents::claude::registry::Record;
+use crate::agents::screen::{Composer, Hold};
+use crate::files;
+use crate::paths::Paths;
+use crate::process::AgentProcess;
+
+/// How long a held message waits between looks: briefly at first, as the cause is often the last paste.
+const FIRST_LOOK: Duration = Duration::from_millis(10);
+const SLOWEST_LOOK: Duration = Duration::from_millis(450);
+/// How long the next message waits for Claude Code's receipt, since it merges prompts that come together.
+const RECEIPT: Duration = Duration::from_secs(5);
+/// How long the paste of a courier that was killed may still be on its way.
+const IN_FLIGHT: Duration = Duration::from_secs(1);
+/// How long an agent must be idle with no receipt, and how often that is looked at.
+const IDLE: Duration = Duration::from_secs(3);
+const IDLE_LOOK: Duration = Duration::from_secs(1);
+/// How long a busy agent has to show a paste.
+const ECHO: Duration = Duration::from_secs(3);
+
+struct Courier<'a> {
+    queue: &'a Queue,
+    /// Whether this process has typed anything.
+    has_typed: bool,
+    backoff: Duration,
+    /// When the receiver was last looked at for want of a receipt, and since when it has been idle.
+    watched: Instant,
+    idle_since: Option<Instant>,
+}
+
+/// What can be done about a message now.
+pub enum Way {
+    Clear { look: Box<Look>, receiver: AgentProcess, composer: Composer },
+    Held(Hold),
+    Closed(Cause),
+}
+
+/// Checks that the message's agent is still the one in its pane, and reads its composer.
+pub fn survey(queue: &Queue, message: &Message) -> Way {
+    let Some(receiver) = message.receiver else { return Way::Closed(Cause::NoAgent) };
+    let look = keyboard::look(&message.from.tmux, &message.to.id);
+    let Some(process) = receiver.alive() else { return Way::Closed(Cause::AgentGone) };
+    let look = match look {
+        Ok(look) if look.dead || look.server != message.to.server || look.pane_pid != message.to.pid => {
+            return Way::Closed(Cause::PaneGone);
+        }
+        Ok(look) => look,
+        // An agent outlives its terminal only for a moment.
+        Err(_) => return Way::Held(Hold::TmuxSilent),
+    };
+    if !process.in_foreground() {
+        return Way::Held(Hold::Suspended);
+    }
+    if look.input_off {
+        return Way::Held(Hold::InputOff);
+    }
+    Way::Clear { composer: composer(&queue.paths, receiver, &look), look: look.into(), receiver }
+}
+
+/// The composer on the screen, unless the agent's own record of its state calls for more care.
+pub fn composer(paths: &Paths, receiver: AgentProcess, look: &Look) -> Composer {
+    let record =
+        (receiver.agent == Agent::Claude).then(|| Record::of(&paths.agent_home(Agent::Claude), receiver.pid)).flatten();
+    match (receiver.agent.composer(&look.screen), record) {
+        (Composer::Empty { .. } | Composer::Draft { .. }, Some(record)) if record.at_dialog() => {
+            Composer::Unusable(Hold::Dialog)
+        }
+        (Composer::Empty { .. }, Some(record)) if record.busy() => Composer::Empty { busy: true },
+        (composer, _) => composer,
+    }
+}
+
+pub fn run(queue: &Queue) -> Result<()> {
+    let post = files::open_private(&queue.dir.join("courier"))?;
+    // The last courier gives this up while it holds the queue, so none can be leaving unseen.
+    let listener = {
+        let _queue = queue.lock()?;
+        if files::try_lock(&post)? { Listener::open(queue)? } else { None }
+    };
+    let Some(mut listener) = listener else { return Ok(()) };
+    let mut courier =
+        Courier { queue, has_typed: false, backoff: FIRST_LOOK, watched: Instant::now(), idle_since: None };
+    loop {
+        let locked = queue.lock()?;
+        let waiting = locked.entries.iter().filter(|entry| entry.state.is_waiting());
+        let next = waiting.min_by_key(|entry| !entry.steer).map(|entry| (entry.clone(), locked.read(entry)));
+        let typed: Vec<_> = locked.entries.iter().filter(|entry| entry.state == State::Typed).cloned().collect();
+        if next.is_none() && typed.is_empty() {
+            bell::take_down(&locked);
+            drop((listener, post));
+            return Ok(());
+        }
+        let overdue =
+            typed.first().filter(|_| courier.watched.elapsed() >= IDLE_LOOK).map(|oldest| locked.read(oldest));
+        drop(locked);
+
+        let pause = match (overdue, next) {
+            (Some(oldest), _) => courier.watch(&typed, oldest.ok()).map(|()| Duration::ZERO)?,
+            (None, Some((entry, Ok(message)))) => courier.deliver(&entry, &message, typed.last())?,
+            (None, Some((entry, Err(_)))) => {
+                queue.advance(&entry, State::Failed(Cause::Damaged)).map(|_| Duration::ZERO)?
+            }
+            (None, None) => IDLE_LOOK,
+        };
+        if !listener.wait(pause.min(IDLE_LOOK))? {
+            return Ok(());
+        }
+    }
+}
+
+impl Courier<'_> {
+    /// Tries to type one message, and returns how long to wait before going on.
+    fn deliver(&mut self, entry: &Entry, message: &Message, last_typed: Option<&Entry>) -> Result<Duration> {
+        let pace = match message.receiver.map(|receiver| receiver.agent) {
+            Some(Agent::Claude) => RECEIPT,
+            _ if !self.has_typed => IN_FLIGHT,
+            _ => Duration::ZERO,
+        };
+        if let Some(left) =
+            last_typed.and_then(|last| pace.checked_sub(self.queue.age(last))).filter(|left| !left.is_zero())
+        {
+            return Ok(left);
+        }
+        let hold = match survey(self.queue, message) {
+            Way::Clear { look, receiver, composer: Composer::Empty { busy } } => {
+                self.backoff = FIRST_LOOK;
+                return self.type_in(entry, message, &look, receiver.agent, busy);
+            }
+            Way::Clear { composer, .. } => composer.hold().unwrap_or(Hold::Unrecognised),
+            Way::Held(hold) => hold,
+            Way::Closed(cause) => return self.queue.advance(entry, State::Failed(cause)).map(|_| Duration::ZERO),
+        };
+        // The first looks often catch the last message on its way in, which is no news.
+        if self.backoff > 4 * FIRST_LOOK && entry.state != State::Held(hold) {
+            self.queue.advance(entry, State::Held(hold))?;
+        }
+        let pause = self.backoff;
+        self.backoff = SLOWEST_LOOK.min(pause * 2);
+        Ok(pause)
+    }
+
+    fn type_in(
+        &mut self,
+        entry: &Entry,
+        message: &Message,
+        look: &Look,
+        receiver: Agent,
+        busy: bool,
+    ) -> Result<Duration> {
+        let text = frame::for_receiver(receiver, &message.text);
+        // Tab submits to an idle Codex, queues on a busy one, and answers no dialog. Enter would answer one, and
+        // a busy agent can open one at any moment.
+        let key = match (receiver, busy) {
+            (Agent::Codex, _) if !(busy && entry.steer) => "\t",
+            (_, false) => "\r",
+            (_, true) => "",
+        };
+        let Some(typed) = self.queue.advance(entry, State::Typed)? else { return Ok(Duration::ZERO) };
+        (self.has_typed, self.idle_since) = (true, None);
+        match look.write(&self.queue.paths, &message.from.tmux, &(keyboard::paste(receiver, &text) + key)) {
+            Ok(false) => return self.queue.advance(&typed, State::Queued).map(|_| FIRST_LOOK),
+            Ok(true) if key.is_empty() && !self.submit_once_seen(message, &text) => {
+                self.queue.advance(&typed, State::Unconfirmed(Doubt::Withheld))?;
+            }
+            Ok(true) => {}
+            // It may have been typed all the same, so only a receipt can tell.
+            Err(error) => crate::log::write(&self.queue.paths, "error", &format!("message {}: {error:#}", entry.id)),
+        }
+        Ok(Duration::ZERO)
+    }
+
+    /// Presses Enter when the composer holds the paste and nothing else.
+    fn submit_once_seen(&self, message: &Message, text: &str) -> bool {
+        let (start, expected) = (Instant::now(), frame::normalise(text));
+        let is_paste = |shown: &str| {
+            let collapsed = shown
+                .trim()
+                .strip_prefix("[Pasted ")
+                .is_some_and(|rest| rest.find(']') == Some(rest.len().saturating_sub(1)));
+            let shown = frame::normalise(shown);
+            collapsed || shown.len() >= expected.len().min(16) && expected.ends_with(&shown)
+        };
+        while start.elapsed() < ECHO {
+            match survey(self.queue, message) {
+                Way::Clear { look, composer: Composer::Draft { text, .. }, .. } if is_paste(&text) => {
+                    match look.write(&self.queue.paths, &message.from.tmux, "\r") {
+                        Ok(false) => {}
+                        _ => return true,
+                    }
+                }
+                Way::Closed(_) => break,
+                _ => std::thread::sleep(FIRST_LOOK.max(start.elapsed() / 4)),
+            }
+        }
+        false
+    }
+
+    /// Gives up on the receipts of typed messages once their agent has gone, or has been idle a while.
+    fn watch(&mut self, typed: &[Entry], oldest: Option<Message>) -> Result<()> {
+        self.watched = Instant::now();
+        let (doubtful, doubt) = match oldest.map_or(Way::Closed(Cause::Damaged), |message| survey(self.queue, &message))
+        {
+            Way::Closed(_) => (&typed[..1], Doubt::AgentGone),
+            Way::Clear { composer: Composer::Empty { busy: false } | Composer::Draft { busy: false, .. }, .. } => {
+                let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed() >= IDLE;
+                (if idle { typed } else { &[] }, Doubt::NoReceipt)
+            }
+            _ => {
+                self.idle_since = None;
+                return Ok(());
+            }
+        };
+        if doubt == Doubt::AgentGone {
+            // The next one is looked at straight away.
+            self.watched -= IDLE_LOOK;
+        }
+        doubtful.iter().try_for_each(|entry| self.queue.advance(entry, State::Unconfirmed(doubt)).map(drop))
+    }
+}

@@ -1,0 +1,104 @@
+//! Looking at a pane, and typing into it.
+
+use std::io::{Seek, Write};
+
+use anyhow::{Context, Result};
+
+use crate::agents::Agent;
+use crate::agents::screen::Screen;
+use crate::ids::{PaneId, ServerId, unique};
+use crate::paths::Paths;
+use crate::process::Pid;
+use crate::tmux::{Call, Tmux};
+
+const FORMAT: &str = "#{pane_id} #{pid}-#{start_time} #{pane_pid} #{pane_dead} #{pane_input_off} #{cursor_flag} #{cursor_x} #{cursor_y} #{pane_title}";
+
+/// A pane at one moment. In copy mode this is still the program's own screen.
+pub struct Look {
+    pane: PaneId,
+    pub server: ServerId,
+    pub pane_pid: Pid,
+    pub dead: bool,
+    pub input_off: bool,
+    pub screen: Screen,
+    /// From 3.7, `paste-buffer` spells control characters out unless given `-S`, which older versions reject.
+    needs_raw_flag: bool,
+}
+
+fn ask(call: Call, pane: &PaneId) -> Call {
+    call.then(["display-message", "-p", "-t", pane.as_str(), FORMAT]).then([
+        "capture-pane",
+        "-e",
+        "-p",
+        "-t",
+        pane.as_str(),
+    ])
+}
+
+pub fn look(tmux: &Tmux, pane: &PaneId) -> Result<Look> {
+    let answer = ask(tmux.call(["list-commands", "-F", "#{command_list_usage}", "paste-buffer"]), pane).run()?;
+    Look::parse(&answer).filter(|look| look.pane == *pane).with_context(|| format!("pane {pane} is gone"))
+}
+
+impl Look {
+    fn parse(answer: &str) -> Option<Self> {
+        let (usage, rest) = answer.split_once('\n')?;
+        let (state, capture) = rest.split_once('\n')?;
+        let [pane, server, pane_pid, dead, input_off, cursor, x, y, title] =
+            state.splitn(9, ' ').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        Some(Self {
+            pane: pane.parse().ok()?,
+            server: server.parse().ok()?,
+            pane_pid: Pid(pane_pid.parse().ok()?),
+            dead: dead == "1",
+            input_off: input_off == "1",
+            screen: Screen::new(capture, (x.parse().ok()?, y.parse().ok()?), cursor == "1", title),
+            needs_raw_flag: usage.split(']').next()?.contains('S'),
+        })
+    }
+
+    /// Writes `bytes` to the pane's program in one piece, and to no other even with `synchronize-panes`.
+    /// False, with nothing written, if the pane's process or cursor has changed since this look.
+    pub fn write(&self, paths: &Paths, tmux: &Tmux, bytes: &str) -> Result<bool> {
+        let mut file = tempfile::tempfile_in(&paths.state).context("cannot write to the state folder")?;
+        file.write_all(bytes.as_bytes()).and_then(|()| file.rewind()).context("cannot write to the state folder")?;
+        let (pane, buffer, raw) =
+            (self.pane.as_str(), format!("kibitz-{}", unique().short()), if self.needs_raw_flag { "-S" } else { "" });
+        let now = "#{pid}-#{start_time} #{pane_pid} #{pane_dead}#{pane_input_off}#{cursor_flag} #{cursor_x}";
+        let then = format!(
+            "{} {} 00{} {}",
+            self.server,
+            self.pane_pid,
+            u8::from(self.screen.cursor_visible),
+            self.screen.cursor_x
+        );
+        let paste = format!("paste-buffer -d -r {raw} -b {buffer} -t '{pane}' ; display-message -p typed");
+        let guarded = [
+            "if-shell",
+            "-F",
+            "-t",
+            pane,
+            &format!("#{{==:{now},{then}}}"),
+            &paste,
+            &format!("delete-buffer -b {buffer}"),
+        ];
+        let answer = tmux.call(["load-buffer", "-b", &buffer, "-"]).then(guarded).input(file).run();
+        if answer.is_err() {
+            let _ = tmux.call(["delete-buffer", "-b", &buffer]).run();
+        }
+        Ok(answer?.trim() == "typed")
+    }
+}
+
+/// `text` as a bracketed paste. The brackets are written here because tmux leaves its own out in copy mode.
+pub fn paste(receiver: Agent, text: &str) -> String {
+    // Both agents trim the ending. It keeps a final `\`, `@word` or `$` from swallowing the submit key.
+    let ending = match receiver {
+        Agent::Claude => ' ',
+        Agent::Codex => '\n',
+    };
+    format!("\x1b[200~{text}{ending}\x1b[201~")
+}

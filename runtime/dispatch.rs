@@ -1,0 +1,207 @@
+//! Calling the handlers of one event, and then carrying out what they asked for.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use crate::agents::payload::Answer;
+use crate::audit;
+use crate::capabilities::send::Outgoing;
+use crate::capabilities::{Access, Effects};
+use crate::delivery::outbox::{Message, Queue};
+use crate::delivery::{self, frame};
+use crate::ids::{self, Digest, MessageId, PolicyName};
+use crate::log::{self, Time};
+use crate::pair::Part;
+use crate::policy::Policy;
+use crate::policy::grant::{EventKind, Grant, StashScope, Target, Verdict};
+use crate::runtime::guest_error;
+use crate::sandbox::wit::handler::{Context, Event, Outcome, Output, Seat};
+use crate::sandbox::{Export, wit};
+use crate::scene::Scene;
+use crate::{agents, limits, timers};
+
+/// Why handlers are being called.
+pub struct Occasion {
+    pub event: Event,
+    /// None for a command or a timer.
+    pub kind: Option<EventKind>,
+    pub muted: bool,
+    /// The size of the conversation text that goes with it.
+    pub bytes: usize,
+}
+
+/// A message that a handler sent, or in a rehearsal would have.
+pub struct Sent {
+    pub policy: PolicyName,
+    pub target: Target,
+    pub id: MessageId,
+    /// Only in a rehearsal.
+    pub text: Option<String>,
+    /// Set if the handler asked for the outcome to be reported.
+    pub report: Option<Queue>,
+}
+
+#[derive(Default)]
+pub struct Dispatched {
+    pub answer: Answer,
+    pub output: Option<Output>,
+    pub sent: Vec<Sent>,
+    pub notes: Vec<String>,
+    /// One for each handler that failed, naming it.
+    pub failures: Vec<anyhow::Error>,
+}
+
+/// Runs `handlers` in order. Nothing takes effect until all have answered, since one of them may block a stop.
+pub fn dispatch(scene: &Arc<Scene>, occasion: &Occasion, handlers: &[&Policy]) -> Dispatched {
+    let mut done = Dispatched::default();
+    let results: Vec<_> = handlers.iter().map(|&policy| (policy, call(scene, occasion, policy))).collect();
+    let blocked = results.iter().any(|(_, result)| matches!(result, Ok((Outcome::BlockStop(_), _))));
+    for (policy, result) in results {
+        let result = result.and_then(|(outcome, mut effects)| {
+            if blocked && !effects.sends.is_empty() {
+                // A handler that did not block wrote its stash believing that its messages would go.
+                effects = if let Outcome::BlockStop(_) = outcome {
+                    Effects { sends: Vec::new(), ..effects }
+                } else {
+                    Effects::default()
+                };
+            }
+            commit(scene, policy, effects, &mut done).map(|()| outcome)
+        });
+        match result.with_context(|| policy.blame()) {
+            Ok(Outcome::Nothing) => {}
+            Ok(Outcome::Context(text)) => done.answer.context.push(text),
+            Ok(Outcome::Deny(reason)) => done.answer.deny.push(reason),
+            Ok(Outcome::Ask(reason)) => done.answer.ask.push(reason),
+            Ok(Outcome::BlockStop(reason)) => done.answer.block_stop.push(reason),
+            Ok(Outcome::Output(output)) => done.output = Some(output),
+            Err(error) => done.failures.push(error),
+        }
+    }
+    done
+}
+
+fn call(scene: &Arc<Scene>, occasion: &Occasion, policy: &Policy) -> Result<(Outcome, Effects)> {
+    let context = Context {
+        agent: scene.agent.map(|agent| match agent {
+            agents::Agent::Claude => wit::types::Agent::Claude,
+            agents::Agent::Codex => wit::types::Agent::Codex,
+        }),
+        session: scene.session.as_ref().map(ToString::to_string),
+        seat: match scene.part() {
+            Part::Alone => Seat::Alone,
+            Part::Host => Seat::Host,
+            Part::Reviewer => Seat::Reviewer,
+            Part::Bystander => Seat::Bystander,
+        },
+        muted: occasion.muted,
+    };
+    let sealed = occasion.muted && occasion.kind.is_some_and(EventKind::is_tool);
+    let (start, access) = (Instant::now(), Access::handler(policy, scene, sealed)?);
+    let called = policy.load()?.call::<_, (Result<Outcome, String>,)>(
+        Export::HANDLE,
+        access,
+        occasion.bytes,
+        [(&context, &occasion.event)],
+    );
+    let mut called = called.and_then(|mut returned| {
+        // Its error is logged, and a sealed call has seen muted text.
+        returned.remove(0).0.map_err(|text| guest_error(if sealed { "it failed in a muted turn".into() } else { text }))
+    });
+    let checked = called.result.as_ref().map_or(Ok(()), |outcome| check(outcome, occasion, policy, &mut called.access));
+    let mut called = called.and_then(|outcome| checked.map(|()| outcome));
+    let grant = occasion.kind.map(Grant::Event).or(matches!(occasion.event, Event::Timer(_)).then_some(Grant::Timer));
+    scene.runtime.account(&mut called, "handler.handle", grant, occasion.bytes, start);
+    Ok((called.result?, called.access.effects))
+}
+
+/// Checks that the policy may give this answer, and that the event can carry it.
+fn check(outcome: &Outcome, occasion: &Occasion, policy: &Policy, access: &mut Access) -> Result<()> {
+    use EventKind::{PermissionRequest, PostTool, PreTool, Prompt, SessionStart, Stop};
+    let (verdict, text, events): (_, _, &[_]) = match outcome {
+        Outcome::Nothing => return Ok(()),
+        Outcome::Output(_) if matches!(occasion.event, Event::Command(_)) => return Ok(()),
+        Outcome::Output(_) => bail!("it answered with a command's output, but this is no command"),
+        Outcome::Context(text) => (Verdict::Context, text, &[Prompt, SessionStart, PreTool, PostTool]),
+        Outcome::Deny(reason) => (Verdict::Deny, reason, &[PreTool, PermissionRequest]),
+        Outcome::Ask(reason) => (Verdict::Ask, reason, &[PreTool]),
+        Outcome::BlockStop(reason) => (Verdict::BlockStop, reason, &[Stop]),
+    };
+    let grant = Grant::Verdict(verdict);
+    let held = policy.holds(&grant)?;
+    access.record(
+        "verdict",
+        Some(grant.clone()),
+        text.len(),
+        if held { audit::Outcome::Ok } else { audit::Outcome::Denied },
+        Instant::now(),
+    );
+    ensure!(held, "it does not hold the grant {grant}");
+    ensure!(
+        occasion.kind.is_some_and(|kind| events.contains(&kind)),
+        "this event cannot carry the verdict {}",
+        verdict.word()
+    );
+    ensure!(
+        text.len() <= limits::VERDICT_BYTES,
+        "it went over its limit on bytes in a verdict ({})",
+        limits::VERDICT_BYTES
+    );
+    ensure!(!text.trim().is_empty(), "its verdict has no text");
+    Ok(())
+}
+
+/// Filters all that is about to leave, and only then sends, writes and schedules.
+fn commit(scene: &Scene, policy: &Policy, mut effects: Effects, done: &mut Dispatched) -> Result<()> {
+    let runtime = &scene.runtime;
+    for outgoing in &mut effects.sends {
+        let mut texts: Vec<_> = outgoing.message.sections.iter_mut().map(|section| &mut section.text).collect();
+        runtime.filter(&mut texts).context("its message was stopped")?;
+    }
+    for stash in effects.stashes.iter_mut().filter(|stash| stash.scope == StashScope::Project) {
+        stash.values_mut().try_for_each(|value| runtime.filter(&mut [value])).context("its record was stopped")?;
+    }
+    for outgoing in effects.sends {
+        done.sent.push(send(scene, policy, outgoing).context("its message was not sent")?);
+    }
+    effects.stashes.into_iter().try_for_each(|stash| stash.commit())?;
+    if !scene.rehearsal {
+        effects.timers.into_iter().try_for_each(|request| timers::schedule(scene, &policy.name, request))?;
+    }
+    effects.notes.iter().for_each(|note| log::write(&runtime.paths, policy.name.as_str(), note));
+    done.notes.append(&mut effects.notes);
+    Ok(())
+}
+
+fn send(scene: &Scene, policy: &Policy, Outgoing { target, message }: Outgoing) -> Result<Sent> {
+    let paths = &scene.runtime.paths;
+    let text = frame::render(scene.agent.filter(|_| target != Target::Own), &message.sections, message.inline);
+    let limit = message.max_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(limits::TYPED_BYTES);
+    let session = scene.session.as_ref().map_or("", |session| session.as_str());
+    let id: MessageId =
+        message.key.map_or_else(ids::unique, |key| Digest::of_parts(&[policy.name.as_str(), session, &key])).into();
+    let mut sent = Sent { policy: policy.name.clone(), target: target.clone(), id, text: None, report: None };
+    if scene.rehearsal {
+        let text = if text.len() > limit { frame::cut(&text, limit, "a private file".as_ref()) } else { text };
+        let receiver = scene.agent.map(|agent| if target == Target::Own { agent } else { agent.other() });
+        sent.text = Some(receiver.map(|receiver| frame::for_receiver(receiver, &text)).unwrap_or(text));
+        return Ok(sent);
+    }
+    let from = scene.seat.clone().context("this session is not in tmux")?;
+    let to = from.find(&target)?.clone();
+    let stored = Message {
+        created: Time::now(),
+        policy: policy.name.clone(),
+        from,
+        session: scene.session.clone(),
+        target,
+        to,
+        receiver: None,
+        text,
+    };
+    let queue = delivery::enqueue(paths, &sent.id, message.steer, limit, stored)?;
+    sent.report = message.report.then_some(queue);
+    Ok(sent)
+}

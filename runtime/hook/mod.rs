@@ -1,0 +1,229 @@
+//! One hook event, from its payload to the answer for the agent. A hook never fails: it logs, and tells the user.
+
+mod event;
+pub mod rehearsal;
+mod sandboxed;
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::agents::Agent;
+use crate::agents::payload::{Answer, Payload};
+use crate::delivery::outbox::Receipt;
+use crate::dispatch::Dispatched;
+use crate::pair::owner::{self, Inquiry, Standing};
+use crate::pair::{Part, Seat};
+use crate::paths::Paths;
+use crate::policy::grant::{EventKind, Role};
+use crate::policy::manifest::Place;
+use crate::policy::{Policies, Policy};
+use crate::runtime::Runtime;
+use crate::session::{self, SessionFile};
+use crate::{child, delivery, limits, log, upkeep};
+
+/// How the runner was called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Entry {
+    Prompt,
+    Stop,
+    /// Any other hook, named by its payload
+    Event,
+}
+
+impl Entry {
+    fn kind(self, payload: &Payload) -> Option<EventKind> {
+        match self {
+            Self::Prompt => Some(EventKind::Prompt),
+            Self::Stop => Some(EventKind::Stop),
+            Self::Event => payload.kind(),
+        }
+    }
+}
+
+struct Hook {
+    runtime: Arc<Runtime>,
+    agent: Agent,
+    kind: EventKind,
+    payload: Payload,
+    session: SessionFile,
+    seat: Option<Seat>,
+    rehearsal: bool,
+}
+
+/// Handles the event on stdin, and returns what to print.
+pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
+    // tmux is the slowest part, so it starts first and everything else is done while it runs.
+    let inquiry = (entry != Entry::Event).then(|| Inquiry::start(Some(agent)));
+    let [input] =
+        child::read_all([std::io::stdin().as_fd()], limits::IO_TIME).context("cannot read the hook's payload")?;
+    let payload = Payload::parse(&input)?;
+    let Some(kind) = entry.kind(&payload) else { return Ok(None) };
+
+    let (policies, broken) = match Policies::load(paths) {
+        Ok(policies) => (policies, None),
+        Err(error) => (Policies(Vec::new()), Some(error)),
+    };
+    let runtime = Arc::new(Runtime::new(paths.clone(), policies));
+    let session = SessionFile::new(paths, agent, &payload.session_id);
+    let mut hook = Hook { runtime, agent, kind, payload, session, seat: None, rehearsal: false };
+    let speaks = matches!(kind, EventKind::Prompt | EventKind::Stop);
+    if let Some(error) = broken.as_ref().filter(|_| speaks) {
+        hook.runtime.problem(format!("{error:#}; nothing is sent until that is fixed"));
+    }
+
+    let mut answer = hook.respond(inquiry, broken.is_some()).unwrap_or_else(|error| {
+        hook.runtime.problem(error);
+        Answer::default()
+    });
+    hook.conclude(&mut answer);
+    let rendered = answer.render(agent, kind, &hook.payload.hook_event_name);
+    // The process is about to exit, which frees the guests faster than dropping them would.
+    std::mem::forget(hook);
+    Ok(rendered)
+}
+
+impl Hook {
+    /// The policies that handle `kind` for a session that plays `part`.
+    fn handlers(runtime: &Runtime, kind: EventKind, part: Part) -> Vec<&Policy> {
+        let places = |policy: &Policy| {
+            policy.places(kind).with_context(|| policy.blame()).inspect_err(|error| runtime.problem(error))
+        };
+        runtime
+            .policies
+            .enabled()
+            .filter(|policy| places(policy).is_ok_and(|places| places.into_iter().any(|place| part.is_in(place))))
+            .collect()
+    }
+
+    fn respond(&mut self, inquiry: Option<Inquiry>, broken: bool) -> Result<Answer> {
+        let runtime = Arc::clone(&self.runtime);
+        let wanted =
+            [Part::Host, Part::Reviewer].into_iter().any(|part| !Self::handlers(&runtime, self.kind, part).is_empty());
+        let mut answer = self.for_sandbox()?;
+        let bookkeeping =
+            matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::StopFailure | EventKind::SessionEnd);
+        if !wanted && !bookkeeping {
+            return Ok(answer);
+        }
+        self.attempt(|hook| hook.session.open());
+        let asks_tmux = matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::SessionStart);
+        let mut placed = true;
+        match inquiry.or_else(|| asks_tmux.then(|| Inquiry::start(Some(self.agent)))) {
+            Some(inquiry) => placed = self.attempt(|hook| hook.take_seat(inquiry)),
+            None => self.seat = self.session.data.seat.clone(),
+        }
+
+        // Outside a pair, prompts are followed only for a policy that works there.
+        let anywhere = |policy: &Policy| {
+            policy.manifest().is_ok_and(|manifest| manifest.events.iter().any(|(_, place)| *place == Place::Anywhere))
+        };
+        let followed = Part::of(self.seat.as_ref()).is_in(Place::Pair) || runtime.policies.enabled().any(anywhere);
+        if followed && asks_tmux {
+            self.attempt(Self::remember_seat);
+        } else if !followed && (placed || !self.session.exists()) {
+            self.session.data.ledger.open = None;
+            return Ok(answer);
+        }
+        if let (EventKind::Prompt, Some(seat), Some(prompt)) = (self.kind, &self.seat, &self.payload.prompt) {
+            let receipt = Receipt {
+                agent: self.agent,
+                transcript: self.payload.transcript_path.clone(),
+                turn: self.payload.turn().cloned(),
+            };
+            delivery::acknowledge(&runtime.paths, seat.own(), prompt, &receipt)
+                .unwrap_or_else(|error| runtime.problem(error));
+        }
+        if self.kind == EventKind::SessionEnd && upkeep::sweep_is_due(&runtime.paths) {
+            child::detach(&["sweep"])?;
+        }
+        let Dispatched { answer: own, .. } = self.handle(broken)?;
+        answer = Answer { context: [answer.context, own.context].concat(), input: answer.input, ..own };
+        Ok(answer)
+    }
+
+    /// Runs a step that the rest can do without, and says whether it worked.
+    fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> bool {
+        step(self).inspect_err(|error| self.runtime.problem(error)).is_ok()
+    }
+
+    fn take_seat(&mut self, inquiry: Inquiry) -> Result<()> {
+        let (runtime, before) = (&self.runtime, self.session.data.seat.take());
+        if Part::of(before.as_ref()).is_in(Place::Pair) {
+            // The pair is most likely still there, and this is time that would be spent waiting.
+            runtime.preload(Role::Classifier);
+            let handlers = Self::handlers(runtime, self.kind, Part::of(before.as_ref()));
+            handlers.iter().for_each(|policy| drop(policy.load()));
+            if self.kind == EventKind::Stop && !handlers.is_empty() {
+                runtime.preload(Role::Filter);
+            }
+        }
+        if inquiry.is_in_tmux() {
+            upkeep::revive(&runtime.paths).unwrap_or_else(|error| runtime.problem(error));
+        }
+        let standing = inquiry.finish(&runtime.paths, Some((self.agent, &self.payload.session_id)));
+        match standing
+            .inspect_err(|_| self.session.data.seat = before.clone())
+            .context("cannot tell whether this pane is in a pair")?
+        {
+            Standing::Seated(seat) => self.seat = Some(*seat),
+            Standing::Outside => {}
+            Standing::Nested if self.kind == EventKind::Stop => {
+                log::write(&runtime.paths, "hook", "ignored a nested agent: not-pane-owner")
+            }
+            Standing::Nested => {}
+            Standing::Lost(advice) => {
+                let told = self.session.data.problems.iter().any(|problem| problem.text == advice);
+                if !told && owner::may_be_paired(&runtime.paths, self.agent) {
+                    runtime.problem(advice);
+                }
+            }
+        }
+        if let Some(before) =
+            before.filter(|before| before.part() == Part::Host && Part::of(self.seat.as_ref()) != Part::Host)
+        {
+            if self.seat.is_some() && session::pane_link(&runtime.paths, before.own()).is_symlink() {
+                let reviewer = before.reviewer().map_or("", |pane| pane.id.as_str());
+                runtime.problem(format!(
+                    "the reviewer in pane {reviewer} is gone, so nothing is forwarded; `kibitz start` seats another"
+                ));
+            }
+            delivery::troubles(&runtime.paths, &before)
+                .into_iter()
+                .for_each(|trouble| self.session.data.note_problem(trouble));
+        }
+        Ok(())
+    }
+
+    fn remember_seat(&mut self) -> Result<()> {
+        self.session.create()?;
+        self.session.data.transcript = self.payload.transcript_path.clone();
+        let Some(seat) = &self.seat else { return Ok(()) };
+        self.session.data.seat = Some(seat.clone());
+        self.session.claim(seat.own())
+    }
+
+    /// Writes out what there is to keep, and adds what the user has not been told yet.
+    fn conclude(&mut self, answer: &mut Answer) {
+        let runtime = Arc::clone(&self.runtime);
+        runtime.write_audit();
+        if !runtime.report().problems.is_empty() {
+            self.attempt(|hook| hook.session.create());
+        }
+        let mut problems = runtime.report().problems.clone();
+        let speaks = matches!(self.kind, EventKind::Prompt | EventKind::Stop);
+        if let Some(seat) = self.seat.as_ref().filter(|seat| speaks && seat.part() == Part::Host) {
+            problems.extend(delivery::troubles(&runtime.paths, seat));
+        }
+        problems.into_iter().for_each(|problem| self.session.data.note_problem(problem));
+        if speaks || self.kind.is_tool() || self.kind == EventKind::SessionStart {
+            answer.notices = self.session.data.tell();
+        }
+        if let Err(error) = self.session.save() {
+            runtime.problem(&error);
+            answer.notices.extend(speaks.then(|| format!("{error:#}")));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Where kibitz and the agents keep their files.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+
+use crate::agents::Agent;
+
+/// The user's folders. XDG is followed on macOS too, as the agents do.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub home: PathBuf,
+    /// `config.toml`, and the modules of added policies.
+    pub config: PathBuf,
+    /// Compiled guests. Safe to delete.
+    pub cache: PathBuf,
+    /// Every format of state lives under this folder, whose name is their version.
+    pub state: PathBuf,
+}
+
+impl Paths {
+    pub fn from_env() -> Result<Self> {
+        let xdg = Xdg::new().context("cannot find the home folder")?;
+        Ok(Self {
+            home: xdg.home_dir().to_owned(),
+            config: xdg.config_dir().join("kibitz"),
+            cache: xdg.cache_dir().join("kibitz"),
+            state: xdg.state_dir().context("cannot find the state folder")?.join("kibitz/v1"),
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// Where `kibitz install` puts the programs.
+    pub fn bin(&self) -> PathBuf {
+        self.home.join(".local/bin")
+    }
+
+    /// The folder of an agent's settings and transcripts.
+    pub fn agent_home(&self, agent: Agent) -> PathBuf {
+        let (variable, default) = match agent {
+            Agent::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
+            Agent::Codex => ("CODEX_HOME", ".codex"),
+        };
+        env::var_os(variable).filter(|dir| !dir.is_empty()).map_or_else(|| self.home.join(default), PathBuf::from)
+    }
+}
+
+/// One of kibitz's programs, beside the running one.
+pub fn program(name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe().context("cannot find the running program")?.with_file_name(name))
+}
+
+/// The root of the worktree that holds `dir`, or `dir` itself outside any.
+pub fn project_root(dir: &Path) -> &Path {
+    dir.ancestors().find(|dir| dir.join(".git").symlink_metadata().is_ok()).unwrap_or(dir)
+}

@@ -1,0 +1,39 @@
+//! Combinations of grants by which text can travel, and which deserve a look.
+
+use super::grant::{Grant, Role, StashScope, TranscriptScope, Verdict};
+
+pub fn of(grants: &[Grant]) -> Vec<String> {
+    let holds = |grant: Grant| grants.contains(&grant);
+    let reads = holds(Grant::Transcript(TranscriptScope::Turn)) || holds(Grant::Transcript(TranscriptScope::Session));
+    let sees_tools = grants.iter().any(|grant| matches!(grant, Grant::Event(kind) if kind.is_tool()));
+    let keeps = grants.iter().any(|grant| matches!(grant, Grant::Stash(_)));
+    let sources = [
+        (reads && holds(Grant::MUTED), "reads the conversation, MUTED turns included,"),
+        (reads && !holds(Grant::MUTED), "reads the conversation"),
+        (
+            sees_tools && keeps && holds(Grant::Verdict(Verdict::Deny)),
+            "can keep the tool calls of MUTED turns for later",
+        ),
+        (sees_tools, "sees tool calls"),
+    ];
+    let panes: Vec<_> = grants
+        .iter()
+        .filter_map(|grant| if let Grant::Send(target) = grant { Some(target.to_string()) } else { None })
+        .collect();
+    let sinks = [
+        (!panes.is_empty()).then(|| format!("sends to a pane ({})", panes.join(", "))),
+        holds(Grant::Stash(StashScope::Project))
+            .then(|| "writes where the project's other sessions can read".to_owned()),
+    ];
+    let mut flows = Vec::new();
+    for (_, source) in sources.iter().filter(|(present, _)| *present) {
+        flows.extend(sinks.iter().flatten().map(|sink| format!("{source} and {sink}")));
+    }
+    flows.extend(
+        holds(Grant::Role(Role::Classifier))
+            .then(|| "sees muted prompts, and its word decides what is muted".to_owned()),
+    );
+    flows
+        .extend(holds(Grant::Role(Role::Filter)).then(|| "can rewrite everything that other policies send".to_owned()));
+    flows
+}

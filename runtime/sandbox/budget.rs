@@ -1,0 +1,112 @@
+//! What one call into a guest may spend.
+
+use std::fmt;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use wasmtime::{ResourceLimiter, Store, UpdateDeadline};
+
+use super::{Guest, engine};
+use crate::limits;
+
+/// How often a running guest's time is checked.
+const TICK: Duration = Duration::from_millis(50);
+
+/// A budget that a guest has used up. It ends the call.
+#[derive(Clone, Debug)]
+pub struct Spent(pub String);
+
+impl Spent {
+    pub fn time() -> Self {
+        Self(format!("time ({:?})", limits::CALL_TIME))
+    }
+
+    /// Traps if `used` of something is over its `limit`.
+    pub fn check(what: &str, used: usize, limit: usize) -> wasmtime::Result<()> {
+        if used > limit { Err(Self(format!("{what} ({limit})")).into()) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Spent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it went over its limit on {}", self.0)
+    }
+}
+
+impl std::error::Error for Spent {}
+
+/// The time that a call has left.
+pub struct Clock {
+    deadline: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { deadline: Instant::now() + limits::CALL_TIME }
+    }
+
+    pub fn left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// Does work that is the host's own, and that has a deadline of its own, off the guest's time.
+    pub fn excusing<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let done = work();
+        self.deadline += start.elapsed();
+        done
+    }
+}
+
+pub(super) fn impose(store: &mut Store<Guest>, input_bytes: usize) -> wasmtime::Result<()> {
+    // Fuel alone would let a guest stall in instructions that are slow for their price, or in WASI calls.
+    static TICKER: Once = Once::new();
+    TICKER.call_once(|| {
+        std::thread::spawn(|| {
+            loop {
+                std::thread::sleep(TICK);
+                engine().increment_epoch();
+            }
+        });
+    });
+    store.data_mut().access.clock = Clock::start();
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| match store.data().access.clock.left() {
+        Duration::ZERO => Err(Spent::time().into()),
+        _ => Ok(UpdateDeadline::Continue(1)),
+    });
+    store.limiter(|guest| &mut guest.allocator);
+    store.set_hostcall_fuel(limits::TRANSFER_BYTES);
+    store.set_fuel(limits::FUEL + limits::FUEL_PER_BYTE * input_bytes.min(limits::MESSAGE_BYTES) as u64)
+}
+
+/// Counts all of an instance's memories together, and all its tables.
+#[derive(Default)]
+pub(super) struct Allocator {
+    bytes: usize,
+    elements: usize,
+}
+
+impl ResourceLimiter for Allocator {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.bytes = self.bytes.saturating_add(desired.saturating_sub(current));
+        Spent::check("bytes of memory", self.bytes, limits::MEMORY_BYTES).map(|()| true)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.elements = self.elements.saturating_add(desired.saturating_sub(current));
+        Spent::check("table elements", self.elements, limits::TABLE_ELEMENTS).map(|()| true)
+    }
+
+    fn instances(&self) -> usize {
+        limits::INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        limits::INSTANCES
+    }
+
+    fn memories(&self) -> usize {
+        limits::INSTANCES
+    }
+}

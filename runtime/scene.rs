@@ -1,0 +1,69 @@
+//! Everything that the handlers of one event share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use crate::agents::Agent;
+use crate::conversation::Conversation;
+use crate::ids::{PolicyName, SessionId};
+use crate::pair::{Part, Seat};
+use crate::paths::project_root;
+use crate::process::{AgentProcess, Process};
+use crate::runtime::Runtime;
+
+pub struct Scene {
+    pub runtime: Arc<Runtime>,
+    pub agent: Option<Agent>,
+    pub session: Option<SessionId>,
+    pub seat: Option<Seat>,
+    /// The agent's process, where it is not an ancestor of this one.
+    pub owner: Option<AgentProcess>,
+    pub project: PathBuf,
+    /// What the project sets for each handler.
+    pub settings: BTreeMap<PolicyName, toml::Table>,
+    /// Set when policies are only being tried: the session plays a host, and nothing is queued or scheduled.
+    pub rehearsal: bool,
+    conversation: Mutex<Conversation>,
+}
+
+impl Scene {
+    /// Fails if the project's config does not parse.
+    pub fn new(conversation: Conversation, session: Option<SessionId>, seat: Option<Seat>, cwd: &Path) -> Result<Self> {
+        let (runtime, project) = (Arc::clone(&conversation.runtime), project_root(cwd).to_owned());
+        let (settings, refusals) = runtime.policies.project_settings(&project)?;
+        refusals.iter().for_each(|refusal| runtime.problem(refusal));
+        let agent = conversation.agent;
+        Ok(Self {
+            runtime,
+            agent,
+            session,
+            seat,
+            owner: None,
+            project,
+            settings,
+            rehearsal: false,
+            conversation: Mutex::new(conversation),
+        })
+    }
+
+    pub fn conversation(&self) -> MutexGuard<'_, Conversation> {
+        self.conversation.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn part(&self) -> Part {
+        Part::of(self.seat.as_ref())
+    }
+
+    /// The project, if this is a host that has left its reviewer's worktree.
+    pub fn moved_to(&self) -> Option<&Path> {
+        let seat = self.seat.as_ref().filter(|seat| seat.part() == Part::Host && !self.rehearsal)?;
+        let reviewers = Process::cwd(seat.pair()?.reviewer.pid)?;
+        let (own, theirs) = (&self.project, project_root(&reviewers));
+        // Outside a repository, a folder within the reviewer's is no other worktree.
+        let differs = |own: &Path| own != theirs && (own.join(".git").exists() || !own.starts_with(theirs));
+        (differs(own) && differs(&own.canonicalize().ok()?)).then_some(own)
+    }
+}

@@ -1,0 +1,185 @@
+//! The one module that runs tmux.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::child::Running;
+use crate::ids::{Label, PaneId, ServerId};
+use crate::limits;
+use crate::process::Pid;
+use crate::text::one_line;
+
+/// The pane option that holds a pane's label.
+pub const LABEL_OPTION: &str = "@name";
+/// The pane option by which a reviewer names its host.
+pub const HOST_OPTION: &str = "@kibitz_host_pane";
+
+/// Free text comes last, so that it cannot shift the other fields.
+const PANE_FORMAT: &str = "#{pid}-#{start_time}\t#{pane_id}\t#{window_id}\t#{pane_pid}\t#{pane_dead}\t\
+    #{@kibitz_host_pane}\t#{@name}\t#{pane_title}";
+
+/// A tmux server, reached by its socket. Without one, tmux's default server.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tmux {
+    pub socket: Option<PathBuf>,
+}
+
+/// A pane, as tmux listed it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pane {
+    pub server: ServerId,
+    pub id: PaneId,
+    /// The window's id, such as `@2`.
+    pub window: String,
+    /// The process that tmux started in it.
+    pub pid: Pid,
+    pub dead: bool,
+    /// The pane that this one reviews.
+    pub host: Option<PaneId>,
+    pub label: Option<Label>,
+    /// Never stored: agents put the subject of the conversation there.
+    #[serde(skip)]
+    pub title: String,
+}
+
+impl Pane {
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.splitn(8, '\t');
+        Some(Self {
+            server: fields.next()?.parse().ok()?,
+            id: fields.next()?.parse().ok()?,
+            window: fields.next()?.to_owned(),
+            pid: Pid(fields.next()?.parse().ok()?),
+            dead: fields.next()? == "1",
+            host: fields.next()?.parse().ok(),
+            label: fields.next()?.parse().ok(),
+            title: fields.next()?.to_owned(),
+        })
+    }
+
+    /// A name for this pane that no pane of another server, or of a restarted one, shares.
+    pub fn key(&self) -> String {
+        format!("{}-{}", self.server, &self.id.as_str()[1..])
+    }
+}
+
+/// One run of the tmux client, with one or more commands.
+pub struct Call(Command, usize);
+
+impl Call {
+    /// Adds a command. Its arguments arrive as they are, even one that ends in `;`.
+    pub fn then<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        if self.1 > 0 {
+            self.0.arg(";");
+        }
+        self.1 += 1;
+        self.0.args(args.into_iter().map(|arg| match arg.as_ref().as_bytes().strip_suffix(b";") {
+            Some(start) => OsString::from_vec([start, b"\\;"].concat()),
+            None => arg.as_ref().to_owned(),
+        }));
+        self
+    }
+
+    /// Gives `load-buffer -` its text. A file, unlike a pipe, is whole even if this process is killed.
+    pub fn input(mut self, file: File) -> Self {
+        self.0.stdin(file);
+        self
+    }
+
+    /// Starts tmux, so that other work can go on while it runs.
+    pub fn start(mut self) -> Result<Answer> {
+        Running::start(&mut self.0).map(Answer).context("cannot run tmux")
+    }
+
+    /// Runs tmux and returns what it printed.
+    pub fn run(self) -> Result<String> {
+        self.start()?.text()
+    }
+
+    /// The client, for a command that needs the terminal.
+    pub fn interactive(mut self) -> Command {
+        self.0.stdin(Stdio::inherit());
+        self.0
+    }
+}
+
+/// The answer to a call that is under way.
+pub struct Answer(Running);
+
+impl Answer {
+    pub fn text(self) -> Result<String> {
+        let output = self.0.finish(limits::IO_TIME).context("cannot reach tmux")?;
+        if !output.status.success() {
+            bail!(Refused(one_line(String::from_utf8_lossy(&output.stderr).trim(), 200)));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// The answer to [`Tmux::list`].
+    pub fn panes(self) -> Result<Vec<Pane>> {
+        Ok(self.text()?.lines().filter_map(Pane::parse).collect())
+    }
+}
+
+/// tmux ran and said no, as it does for a pane or a server that is gone.
+#[derive(Debug)]
+pub struct Refused(pub String);
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "tmux: {}", self.0)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+impl Tmux {
+    /// The server named by a value of `$TMUX`, which is its socket, its pid and a session number.
+    pub fn from_variable(value: &str) -> Option<Self> {
+        let socket = value.rsplitn(3, ',').last().filter(|socket| !socket.is_empty())?;
+        Some(Self { socket: Some(socket.into()) })
+    }
+
+    /// The server and pane that the environment names. An inherited environment can be wrong about both.
+    pub fn from_env() -> Option<(Self, PaneId)> {
+        Some((Self::from_variable(&env::var("TMUX").ok()?)?, env::var("TMUX_PANE").ok()?.parse().ok()?))
+    }
+
+    /// Begins a call with its first command.
+    pub fn call<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call {
+        let mut command = Command::new("tmux");
+        // Without -u, a client in the C locale prints `_` for tabs and for everything beyond ASCII.
+        command.arg("-u").stdin(Stdio::null());
+        if let Some(socket) = &self.socket {
+            command.arg("-S").arg(socket);
+        }
+        Call(command, 0).then(args)
+    }
+
+    /// Starts listing the panes in the window of `pane`, or without one every pane on the server.
+    pub fn list(&self, pane: Option<&PaneId>) -> Result<Answer> {
+        let scope = pane.map_or(vec!["-a"], |pane| vec!["-t", pane.as_str()]);
+        self.call([&["list-panes", "-F", PANE_FORMAT], &scope[..]].concat()).start()
+    }
+
+    /// Expands `format` for `pane`. Fails if the pane is gone, which `display-message` alone would not.
+    pub fn expand(&self, pane: &PaneId, format: &str) -> Result<String> {
+        let text =
+            self.call(["display-message", "-p", "-t", pane.as_str(), &format!("#{{pane_id}} {format}")]).run()?;
+        let (id, rest) = text.split_once(' ').unwrap_or_default();
+        ensure!(id == pane.as_str(), Refused(format!("pane {pane} is gone")));
+        Ok(rest.trim_end_matches('\n').to_owned())
+    }
+}
+
+/// `text` for an argument that tmux expands as a format, such as a start folder.
+pub fn literal(text: &str) -> String {
+    text.replace('#', "##")
+}

@@ -1,0 +1,67 @@
+//! Restarting helpers that died, and deleting old state.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::delivery::bell;
+use crate::delivery::outbox::Queue;
+use crate::paths::Paths;
+use crate::policy::grant::StashScope;
+use crate::{files, limits, timers};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(6 * 60 * 60);
+
+/// Restarts the couriers and timers whose processes have died.
+pub fn revive(paths: &Paths) -> Result<()> {
+    bell::revive(paths).and_then(|()| timers::revive(paths))
+}
+
+fn stamp(paths: &Paths) -> std::path::PathBuf {
+    paths.state.join("swept")
+}
+
+pub fn sweep_is_due(paths: &Paths) -> bool {
+    !stamp(paths).exists() || files::is_older(&stamp(paths), SWEEP_EVERY)
+}
+
+fn remove_old(dir: &Path) {
+    for path in files::entries(dir).filter(|path| files::is_older(path, limits::STATE_AGE)) {
+        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+    }
+}
+
+/// Deletes what has not been used for [`limits::STATE_AGE`], if that has not been done lately. Messages that are
+/// still waiting, and the stashes of projects, stay.
+pub fn sweep(paths: &Paths) -> Result<()> {
+    if !paths.state.is_dir() || !sweep_is_due(paths) {
+        return Ok(());
+    }
+    files::write_private(&stamp(paths), b"")?;
+    for queue in Queue::all(paths) {
+        let unused = files::is_older(&queue.dir, limits::STATE_AGE);
+        let mut locked = queue.lock()?;
+        for entry in locked.entries.clone().iter().filter(|entry| !entry.state.is_pending()) {
+            if locked.read(entry).map_or(true, |message| message.created.elapsed() > limits::STATE_AGE) {
+                locked.finish(entry, None)?;
+            }
+        }
+        if unused && locked.entries.is_empty() {
+            fs::remove_dir_all(&queue.dir)?;
+        }
+    }
+    for name in ["sessions", "done", "whole", "locks", "reviewers"] {
+        remove_old(&paths.state.join(name));
+    }
+    for link in files::entries(&paths.state.join("panes")).filter(|link| !link.exists()) {
+        fs::remove_file(link)?;
+    }
+    for policy in files::entries(&paths.state.join("stash")) {
+        [StashScope::Session, StashScope::Pane, StashScope::Pair]
+            .iter()
+            .for_each(|scope| remove_old(&policy.join(scope.word())));
+    }
+    Ok(())
+}
