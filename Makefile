@@ -1,6 +1,7 @@
 .PHONY: build release dist test-dist test-packages install demo test test-agents test-tmux lint guests check-guests bench tmux
 
 GUESTS = --manifest-path guests/Cargo.toml --target-dir target/guests
+TEST_GUESTS = --manifest-path tests/guests/Cargo.toml --target-dir target/guests
 
 # A hook spends most of its life being loaded, and a static program at a fixed address loads fastest.
 ifeq ($(shell uname -s),Linux)
@@ -45,12 +46,16 @@ lint:
 	cargo clippy --locked --all-targets --test agents -- -D warnings
 	cargo clippy --locked $(GUESTS) --all-targets -- -D warnings
 	cargo clippy --locked $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
+	cargo fmt --check --all --manifest-path tests/guests/Cargo.toml
+	cargo clippy --locked $(TEST_GUESTS) --target wasm32-unknown-unknown -- -D warnings
 
 guests:
 	guests/build.sh guests runtime/builtin
+	guests/build.sh tests/guests tests/guests/built
 
 check-guests:
 	guests/build.sh guests runtime/builtin check
+	guests/build.sh tests/guests tests/guests/built check
 
 bench: tmux build release
 	target/debug/examples/bench target/release $(BENCH)
