@@ -184,6 +184,13 @@ impl Conversation {
         self.current.insert(view).clone().map_err(|why| anyhow!(why))
     }
 
+    /// The ids of the prompts that the event's turn answers, newest first. No classifier runs.
+    pub fn answered(&mut self) -> Result<Vec<TurnId>> {
+        let ancestry = self.locate().and_then(|index| self.ancestry(index))?;
+        let prompted = ancestry.into_iter().filter(|&index| !self.is_wake_up(index));
+        Ok(prompted.flat_map(|index| self.turns[index].ids.clone()).collect())
+    }
+
     /// Up to `count` turns, from the event's backwards. One whose prompt cannot be told is marked muted.
     pub fn recent(&mut self, count: usize) -> Result<Vec<View>> {
         let mut views = Vec::new();

@@ -201,6 +201,9 @@ fn send(scene: &Scene, policy: &Policy, Outgoing { target, message }: Outgoing) 
         receiver: None,
         text,
     };
+    if let Some(review) = scene.review.as_ref().filter(|review| review.is_for(&stored.to)) {
+        review.attach(paths, &sent.id);
+    }
     let queue = delivery::enqueue(paths, &sent.id, message.steer, limit, stored)?;
     sent.report = message.report.then_some(queue);
     Ok(sent)

@@ -14,6 +14,7 @@ pub mod dispatch;
 pub mod files;
 pub mod hook;
 pub mod ids;
+pub mod indicator;
 pub mod limits;
 pub mod log;
 pub mod pair;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::agents::Agent;
 use crate::agents::turn::Prompt;
 use crate::ids::{MessageId, SessionId, TaskId, TurnId};
+use crate::indicator::reservations::Reservations;
 use crate::log::Time;
 use crate::pair::Seat;
 use crate::paths::Paths;
@@ -31,6 +32,9 @@ pub struct Session {
     /// Oldest first.
     pub recent: Vec<TurnRecord>,
     pub problems: Vec<Problem>,
+    /// Only where the indicator is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviews: Option<Reservations>,
 }
 
 /// What the hooks know about turns that the transcript may not, or not yet.
@@ -106,7 +110,7 @@ pub struct Problem {
     told: bool,
 }
 
-fn push_bounded<T>(list: &mut Vec<T>, item: T, limit: usize) {
+pub fn push_bounded<T>(list: &mut Vec<T>, item: T, limit: usize) {
     list.push(item);
     list.drain(..list.len().saturating_sub(limit));
 }

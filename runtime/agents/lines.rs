@@ -36,6 +36,20 @@ impl Backwards {
         self.deadline = Some(Instant::now() + limits::IO_TIME);
     }
 
+    /// Whether any of the lines yet to be returned, within `bytes` of here, passes `test`. They stay unread.
+    pub fn any_earlier(&self, bytes: u64, test: impl Fn(&[u8]) -> bool) -> io::Result<bool> {
+        let start = self.offset + self.unread as u64;
+        let mut ahead = Self { file: self.file.try_clone()?, buffer: Vec::new(), unread: 0, offset: start, ..*self };
+        while start - ahead.offset < bytes {
+            match ahead.previous()? {
+                Some(line) if test(line) => return Ok(true),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(false)
+    }
+
     /// The previous line that is not blank, trimmed, and without a byte-order mark.
     pub fn previous(&mut self) -> io::Result<Option<&[u8]>> {
         let mut unsearched = self.unread;

@@ -77,6 +77,9 @@ pub struct Turn {
     /// Earlier tasks that it sent more input to.
     #[serde(skip)]
     pub steered: Vec<TaskId>,
+    /// The tasks that it stopped.
+    #[serde(skip)]
+    pub stopped: Vec<TaskId>,
     /// Whether the model has begun to answer.
     #[serde(skip)]
     pub answered: bool,

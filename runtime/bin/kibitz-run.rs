@@ -8,7 +8,7 @@ use kibitz::delivery::courier;
 use kibitz::delivery::outbox::Queue;
 use kibitz::hook::{self, Entry};
 use kibitz::paths::Paths;
-use kibitz::{log, timers, upkeep};
+use kibitz::{indicator, log, timers, upkeep};
 
 const USAGE: &str = "usage: kibitz-run stop|prompt|event [--agent claude|codex] < PAYLOAD";
 
@@ -40,6 +40,7 @@ fn run() -> Result<()> {
             return background(|| courier::run(&Queue::named(&paths, queue)).and_then(|()| upkeep::sweep(&paths)));
         }
         ["timer", name] => return background(|| timers::run(&paths, name)),
+        ["indicator", host] => return background(|| indicator::spool::drain(&paths, host)),
         ["sweep"] => return background(|| upkeep::sweep(&paths)),
         ["-V" | "--version"] => return Ok(writeln!(std::io::stdout(), "kibitz-run {}", env!("CARGO_PKG_VERSION"))?),
         ["-h" | "--help"] | [] => return Ok(writeln!(std::io::stdout(), "{USAGE}")?),

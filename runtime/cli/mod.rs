@@ -1,9 +1,11 @@
 //! The `kibitz` command line.
 
 mod audit;
+mod doctor;
 mod guest;
 mod inspect;
 mod log;
+mod manual;
 mod outbox;
 mod pair;
 mod policy;
@@ -55,6 +57,8 @@ enum Command {
     /// Show how kibitz reads a screen or a transcript
     #[command(subcommand)]
     Inspect(inspect::Command),
+    /// Check each hop from prompt to review, and name the first broken one
+    Doctor,
     /// Install the programs and register the hooks with both agents
     Install {
         /// Show the changes without making them
@@ -67,6 +71,10 @@ enum Command {
         #[arg(long)]
         purge: bool,
     },
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
     #[command(hide = true)]
     Launch(pair::Launch),
 }
@@ -101,7 +109,7 @@ pub fn main() -> ExitCode {
 fn run(args: Vec<OsString>) -> Result<ExitCode> {
     let paths = &Paths::from_env()?;
     let name = args.get(1).and_then(|name| name.to_str()).unwrap_or("help");
-    if !matches!(name, "install" | "uninstall" | "inspect" | "policy" | "launch") {
+    if !matches!(name, "install" | "uninstall" | "completions" | "man" | "inspect" | "policy" | "launch") {
         // This fails in an agent's sandbox, where a command that only reads should still work.
         let _ = upkeep::revive(paths);
     }
@@ -127,6 +135,9 @@ fn run(args: Vec<OsString>) -> Result<ExitCode> {
         Command::Policy(args) => policy::cmd_policy(paths, args)?,
         Command::Audit(args) => return audit::cmd_audit(paths, args),
         Command::Inspect(command) => inspect::cmd_inspect(command)?,
+        Command::Doctor => return doctor::cmd_doctor(paths),
+        Command::Completions { shell } => manual::cmd_completions(paths, shell)?,
+        Command::Man => manual::cmd_man(paths)?,
         Command::Install { dry_run } => setup::install(paths, dry_run)?,
         Command::Uninstall { purge } => setup::uninstall(paths, purge)?,
         Command::Launch(args) => pair::cmd_launch(paths, &args)?,

@@ -12,9 +12,10 @@ use super::state::{Cause, Doubt, State};
 use crate::agents::Agent;
 use crate::agents::claude::registry::Record;
 use crate::agents::screen::{Composer, Hold};
-use crate::files;
+use crate::ids::MessageId;
 use crate::paths::Paths;
 use crate::process::AgentProcess;
+use crate::{files, indicator};
 
 /// How long a held message waits between looks: briefly at first, as the cause is often the last paste.
 const FIRST_LOOK: Duration = Duration::from_millis(10);
@@ -33,6 +34,8 @@ struct Courier<'a> {
     queue: &'a Queue,
     /// Whether this process has typed anything.
     has_typed: bool,
+    /// The message that the indicator was last told of.
+    announced: Option<MessageId>,
     backoff: Duration,
     /// When the receiver was last looked at for want of a receipt, and since when it has been idle.
     watched: Instant,
@@ -89,8 +92,14 @@ pub fn run(queue: &Queue) -> Result<()> {
         if files::try_lock(&post)? { Listener::open(queue)? } else { None }
     };
     let Some(mut listener) = listener else { return Ok(()) };
-    let mut courier =
-        Courier { queue, has_typed: false, backoff: FIRST_LOOK, watched: Instant::now(), idle_since: None };
+    let mut courier = Courier {
+        queue,
+        has_typed: false,
+        announced: None,
+        backoff: FIRST_LOOK,
+        watched: Instant::now(),
+        idle_since: None,
+    };
     loop {
         let locked = queue.lock()?;
         let waiting = locked.entries.iter().filter(|entry| entry.state.is_waiting());
@@ -135,6 +144,11 @@ impl Courier<'_> {
         let hold = match survey(self.queue, message) {
             Way::Clear { look, receiver, composer: Composer::Empty { busy } } => {
                 self.backoff = FIRST_LOOK;
+                let is_new = self.announced.replace(entry.id.clone()).as_ref() != Some(&entry.id);
+                if is_new && indicator::announce(&self.queue.paths, &entry.id, message) {
+                    // The call took long enough for the composer to have changed.
+                    return Ok(Duration::ZERO);
+                }
                 return self.type_in(entry, message, &look, receiver.agent, busy);
             }
             Way::Clear { composer, .. } => composer.hold().unwrap_or(Hold::Unrecognised),

@@ -20,7 +20,7 @@ use crate::paths::Paths;
 use crate::policy::grant::Target;
 use crate::process::AgentProcess;
 use crate::tmux::Pane;
-use crate::{files, limits, log};
+use crate::{files, indicator, limits, log};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
@@ -193,6 +193,7 @@ impl Locked<'_> {
             id,
             format_args!("from {} for pane {}, {} bytes, {state}", message.policy, message.to.id, message.text.len()),
         );
+        self.follow(&entry, State::Queued);
         self.entries.push(entry);
         Ok(())
     }
@@ -205,6 +206,7 @@ impl Locked<'_> {
             fs::rename(&path, self.queue.path(&changed)).with_context(|| format!("cannot write {}", path.display()))?;
             *listed = changed.clone();
             self.log(&entry.id, state);
+            self.follow(&changed, entry.state);
         }
         Ok(Some(changed))
     }
@@ -215,7 +217,9 @@ impl Locked<'_> {
         if receipt.is_none() {
             let _ = fs::remove_file(whole_path(&self.queue.paths, &entry.id));
         }
-        self.log(&entry.id, if receipt.is_some() { State::Received } else { State::Dropped });
+        let state = if receipt.is_some() { State::Received } else { State::Dropped };
+        self.log(&entry.id, state);
+        self.follow(&Entry { state, ..entry.clone() }, entry.state);
         self.remove(entry)
     }
 
@@ -223,6 +227,10 @@ impl Locked<'_> {
     pub fn remove(&mut self, entry: &Entry) -> Result<()> {
         self.entries.retain(|listed| listed != entry);
         fs::remove_file(self.queue.path(entry)).with_context(|| format!("cannot delete message {}", entry.id))
+    }
+
+    fn follow(&self, entry: &Entry, from: State) {
+        indicator::follow(&self.queue.paths, &entry.id, (from, entry.state), || self.read(entry).ok());
     }
 
     fn log(&self, id: &MessageId, what: impl std::fmt::Display) {

@@ -30,7 +30,7 @@ impl Hook {
         }
     }
 
-    fn conversation(&self, focus: Focus) -> Conversation {
+    pub(super) fn conversation(&self, focus: Focus) -> Conversation {
         let (path, ledger) = (self.payload.transcript_path.clone(), self.session.data.ledger.clone());
         let mut conversation = Conversation::new(&self.runtime, Some(self.agent), path, ledger, focus);
         if self.rehearsal {
@@ -53,7 +53,7 @@ impl Hook {
         let scene =
             Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), &self.payload.cwd());
         let mut scene = scene.map_err(|error| anyhow::anyhow!("{error:#}; nothing is sent until that is fixed"))?;
-        scene.rehearsal = self.rehearsal;
+        (scene.rehearsal, scene.review) = (self.rehearsal, self.review.clone());
         let done = dispatch(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers);
         done.failures.iter().for_each(|failure| self.runtime.problem(failure));
         Ok(done)

@@ -1,6 +1,7 @@
 //! One hook event, from its payload to the answer for the agent. A hook never fails: it logs, and tells the user.
 
 mod event;
+mod indicator;
 pub mod rehearsal;
 mod sandboxed;
 
@@ -14,6 +15,7 @@ use crate::agents::Agent;
 use crate::agents::payload::{Answer, Payload};
 use crate::delivery::outbox::Receipt;
 use crate::dispatch::Dispatched;
+use crate::indicator::Review;
 use crate::pair::owner::{self, Inquiry, Standing};
 use crate::pair::{Part, Seat};
 use crate::paths::Paths;
@@ -50,6 +52,8 @@ struct Hook {
     payload: Payload,
     session: SessionFile,
     seat: Option<Seat>,
+    /// What the indicator is to hear about, while the handlers run.
+    review: Option<Review>,
     rehearsal: bool,
 }
 
@@ -68,7 +72,7 @@ pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
     };
     let runtime = Arc::new(Runtime::new(paths.clone(), policies));
     let session = SessionFile::new(paths, agent, &payload.session_id);
-    let mut hook = Hook { runtime, agent, kind, payload, session, seat: None, rehearsal: false };
+    let mut hook = Hook { runtime, agent, kind, payload, session, seat: None, review: None, rehearsal: false };
     let speaks = matches!(kind, EventKind::Prompt | EventKind::Stop);
     if let Some(error) = broken.as_ref().filter(|_| speaks) {
         hook.runtime.problem(format!("{error:#}; nothing is sent until that is fixed"));
@@ -139,7 +143,10 @@ impl Hook {
         if self.kind == EventKind::SessionEnd && upkeep::sweep_is_due(&runtime.paths) {
             child::detach(&["sweep"])?;
         }
-        let Dispatched { answer: own, .. } = self.handle(broken)?;
+        let fallback = self.open_review();
+        let done = self.handle(broken);
+        self.close_review(fallback, done.as_ref().ok());
+        let Dispatched { answer: own, .. } = done?;
         answer = Answer { context: [answer.context, own.context].concat(), input: answer.input, ..own };
         Ok(answer)
     }

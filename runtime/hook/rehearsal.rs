@@ -83,6 +83,7 @@ impl Rehearsal {
             payload,
             session,
             seat: Some(self.seat.clone()),
+            review: None,
             rehearsal: true,
         };
         let done = hook.handle(false)?;

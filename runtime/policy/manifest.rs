@@ -124,7 +124,9 @@ impl Manifest {
                 Ok(Tool { name, about: one_line(&tool.about, 4 * ABOUT_CHARS), input_schema })
             })?,
             skills: each(description.skills, |skill| {
-                Ok(Skill { name: skill.name.parse()?, about: about(&skill.about), body: visible(&skill.body) })
+                let (name, body): (CommandName, _) = (skill.name.parse()?, visible(&skill.body));
+                crate::setup::extras::check_skill(&body).with_context(|| format!("the skill {name} is refused"))?;
+                Ok(Skill { name, about: about(&skill.about), body })
             })?,
             settings: each(description.settings, |setting| {
                 let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';

@@ -14,15 +14,14 @@ use super::plan::{Content, Plan, UserFile};
 use super::settings::{self, JsonFile, TomlFile};
 use crate::agents::Agent;
 use crate::files;
-use crate::ids::CommandName;
 use crate::paths::Paths;
-use crate::text::{one_line, visible};
+use crate::policy::grant::Grant;
+use crate::policy::manifest::Skill;
+use crate::policy::{Policies, Policy};
 
 /// How every skill file of ours begins. A file that begins otherwise is the user's.
 const SKILL_START: &str = "---\n# Written by kibitz, which replaces or removes this file.\n";
 const SKILL_PREFIX: &str = "kibitz-";
-/// Both agents take about a thousand characters.
-const ABOUT_CHARS: usize = 1000;
 
 const SERVER: &str = "kibitz";
 /// Run by `sh`, since Codex does not expand `$HOME` in a command.
@@ -31,27 +30,47 @@ const SERVER_SCRIPT: &str = r#"exec "$HOME/.local/bin/kibitz" mcp"#;
 const SERVER_VARIABLES: [&str; 7] =
     ["TMUX", "TMUX_PANE", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"];
 
+/// Makes the agents' skill files and MCP entry those of the enabled policies.
+pub fn sync(paths: &Paths, policies: &Policies) -> Result<()> {
+    let mut plan = Plan::default();
+    Extras::of(policies)?.plan_all(&mut plan, paths)?;
+    super::carry_out(&plan)
+}
+
 /// What the agents should have. The default is nothing.
 #[derive(Default)]
-pub struct Extras {
+pub(super) struct Extras {
     /// The text of each skill file, by the name of its folder.
     skills: BTreeMap<String, String>,
     server: bool,
 }
 
 impl Extras {
-    fn add_skill(&mut self, name: &str, about: &str, body: &str) -> Result<()> {
-        let folder = format!("{SKILL_PREFIX}{}", name.parse::<CommandName>()?);
-        let body = visible(body);
-        check_skill(&body)?;
-        // A JSON string is a YAML string too. Claude Code ends front matter at any `---`, even in one.
-        let about = Value::from(one_line(about, ABOUT_CHARS)).to_string().replace("---", r"\u002d\u002d\u002d");
-        let text = format!("{SKILL_START}name: {folder}\ndescription: {about}\n---\n\n{}\n", body.trim());
-        ensure!(self.skills.insert(folder, text).is_none(), "another enabled policy has a skill of that name");
+    /// What the enabled policies both ask for and hold.
+    pub(super) fn of(policies: &Policies) -> Result<Self> {
+        let mut extras = Self::default();
+        policies.enabled().try_for_each(|policy| extras.add(policy).with_context(|| policy.blame()))?;
+        Ok(extras)
+    }
+
+    fn add(&mut self, policy: &Policy) -> Result<()> {
+        self.server |= policy.holds(&Grant::Tools)?;
+        let skills = if policy.holds(&Grant::Skills)? { &policy.manifest()?.skills[..] } else { &[] };
+        for Skill { name, about, body } in skills {
+            let folder = format!("{SKILL_PREFIX}{name}");
+            // A JSON string is a YAML string too. Claude Code ends front matter at any `---`, even in one.
+            let about = Value::from(about.as_str()).to_string().replace("---", r"\u002d\u002d\u002d");
+            let text = format!("{SKILL_START}name: {folder}\ndescription: {about}\n---\n\n{}\n", body.trim());
+            ensure!(self.skills.insert(folder, text).is_none(), "another enabled policy has a skill named {name}");
+        }
         Ok(())
     }
 
-    /// Plans for one agent to have these, and nothing else of ours.
+    /// Plans for both agents to have these, and nothing else of ours.
+    pub(super) fn plan_all(&self, plan: &mut Plan, paths: &Paths) -> Result<()> {
+        Agent::ALL.into_iter().try_for_each(|agent| self.plan(plan, paths, agent))
+    }
+
     pub(super) fn plan(&self, plan: &mut Plan, paths: &Paths, agent: Agent) -> Result<()> {
         self.plan_skills(plan, paths, agent)?;
         let path = match agent {

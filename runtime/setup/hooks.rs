@@ -133,6 +133,13 @@ impl HookFile {
         handlers
     }
 
+    /// The events that do not have exactly this version's entry.
+    pub fn faulty_events(&self) -> Vec<&'static str> {
+        let handlers = self.handlers();
+        let ours = |event| handlers.iter().filter(move |handler| handler.ours && handler.event == event);
+        events(self.agent).filter(|&event| !ours(event).map(Handler::value).eq([entry(self.agent, event)])).collect()
+    }
+
     /// A setting in this file that keeps the agent from running any of its hooks.
     pub fn obstacle(&self) -> Option<String> {
         let path = self.file.path().display();

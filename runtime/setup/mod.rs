@@ -1,5 +1,6 @@
 //! Putting kibitz into a user's home, and taking it out again.
 
+pub mod checks;
 mod codex;
 pub mod extras;
 mod hooks;
@@ -14,6 +15,7 @@ use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
@@ -25,9 +27,12 @@ use self::hooks::HookFile;
 use self::plan::Plan;
 use self::settings::TomlFile;
 use crate::agents::Agent;
+use crate::config::Config;
 use crate::paths::Paths;
+use crate::policy::Policies;
+use crate::sandbox::cache;
 use crate::tmux::Tmux;
-use crate::{files, process};
+use crate::{delivery, files, limits, process};
 
 /// Installs the running version, or with `dry_run` shows what that would change. Nothing changes until
 /// everything has been checked.
@@ -49,9 +54,9 @@ pub fn install(paths: &Paths, dry_run: bool) -> Result<()> {
 }
 
 fn plan_install(paths: &Paths, dry_run: bool) -> Result<Plan> {
-    let mut plan = Plan::default();
+    let (mut plan, config) = (Plan::default(), Config::load(paths)?);
     plan.warnings.extend(tools::tmux_version().err().map(|error| format!("{error:#}; a pair needs tmux 3.2 or later")));
-    let absent = Agent::ALL.into_iter().filter(|agent| which::which(agent.name()).is_err());
+    let absent = Agent::ALL.into_iter().filter(|agent| !tools::is_installed(*agent));
     plan.warnings
         .extend(absent.map(|agent| format!("`{agent}` is not on PATH; its hooks will work once it is installed")));
     plan.warnings.extend(codex::obstacle(paths, &TomlFile::read(&codex::config_path(paths))?));
@@ -67,21 +72,24 @@ fn plan_install(paths: &Paths, dry_run: bool) -> Result<Plan> {
 
     let extras = if dry_run {
         let cache = tempfile::tempdir().context("cannot make a temporary folder")?;
-        prepare_policies(&Paths { cache: cache.path().to_owned(), ..paths.clone() })?
+        prepare_policies(&Paths { cache: cache.path().to_owned(), ..paths.clone() }, config)?
     } else {
-        prepare_policies(paths)?
+        prepare_policies(paths, config)?
     };
-    Agent::ALL.into_iter().try_for_each(|agent| extras.plan(&mut plan, paths, agent))?;
+    extras.plan_all(&mut plan, paths)?;
     plan.check()?;
     Ok(plan)
 }
 
 /// Checks and compiles every enabled policy with this version, and returns what they add to the agents.
-fn prepare_policies(paths: &Paths) -> Result<Extras> {
+fn prepare_policies(paths: &Paths, config: Config) -> Result<Extras> {
     // The original had the same cache folder, and left it open to other users.
     files::optional(fs::set_permissions(&paths.cache, Permissions::from_mode(0o700)))
         .with_context(|| format!("cannot make {} private", paths.cache.display()))?;
-    Ok(Extras::default())
+    let policies = Policies::from_config(paths, config)?;
+    policies.prepare()?;
+    cache::prune(paths, policies.0.iter().map(|policy| &policy.module));
+    Extras::of(&policies)
 }
 
 /// Removes kibitz and everything it has stored. The user's config and policies go only with `purge`.
@@ -99,12 +107,15 @@ pub fn uninstall(paths: &Paths, purge: bool) -> Result<()> {
     carry_out(&plan).context("nothing was removed")?;
 
     // Only now, as until the runner had gone any hook could start a courier again.
+    delivery::stop_couriers(paths);
     let every_version = paths.state.parent().unwrap_or(&paths.state);
     let mut stored = vec![every_version.to_owned(), paths.cache.clone()];
     stored.extend(original::logs(paths));
     stored.extend(purge.then(|| paths.config.clone()));
     let removals: Vec<_> = stored.iter().map(|path| remove_all(path)).collect();
 
+    // This stays if it holds backups.
+    let _ = fs::remove_dir(data_home(paths).join("kibitz"));
     if paths.config.exists() && !purge {
         say(&format!("kept your config and policies in {} (`--purge` removes them)", paths.config.display()));
     }
@@ -131,7 +142,14 @@ fn carry_out(plan: &Plan) -> Result<()> {
 }
 
 fn remove_all(path: &Path) -> Result<()> {
-    let removal = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    let remove = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    let (start, mut removal) = (Instant::now(), remove());
+    // A hook or a courier on its way out may be writing its last file.
+    while removal.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
+        && start.elapsed() < limits::IO_TIME
+    {
+        removal = remove();
+    }
     if files::optional(removal).with_context(|| format!("cannot remove {}", path.display()))?.is_some() {
         say(&format!("removed {}", path.display()));
     }

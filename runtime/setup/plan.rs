@@ -109,6 +109,15 @@ impl Change {
         }
     }
 
+    /// What is wrong for as long as it has not been made.
+    pub fn fault(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "is missing",
+            (_, None) => "is left over",
+            _ => "differs from this version's",
+        }
+    }
+
     /// What was done, once it has been.
     pub fn summary(&self) -> String {
         format!("{}d {}", self.verb(), self.path.display())

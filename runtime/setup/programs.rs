@@ -2,13 +2,14 @@
 
 use std::env;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use memchr::memmem;
 
 use super::original;
 use super::plan::{Content, Plan, UserFile};
+use crate::ids::Digest;
 use crate::paths::Paths;
 
 const PROGRAMS: [&str; 2] = ["kibitz-run", "kibitz"];
@@ -22,9 +23,13 @@ fn is_kibitz(bytes: &[u8]) -> bool {
         || !bytes.starts_with(b"#!") && bytes.contains(&0) && memmem::find(bytes, b"kibitz:policy").is_some()
 }
 
+fn running() -> Result<PathBuf> {
+    env::current_exe().and_then(fs::canonicalize).context("cannot find the running program")
+}
+
 /// The content of `name` in the version that is running.
 fn source(name: &str) -> Result<Vec<u8>> {
-    let running = env::current_exe().and_then(fs::canonicalize).context("cannot find the running program")?;
+    let running = running()?;
     let path = if name == "kibitz" { running } else { running.with_file_name(name) };
     fs::read(&path)
         .with_context(|| format!("cannot read {}; kibitz and kibitz-run must be side by side", path.display()))
@@ -42,14 +47,33 @@ fn is_ours(name: &str, path: &Path, found: &Content) -> bool {
     }
 }
 
+/// The programs' digests, in the form that `sha256sum` checks. Without them, the installed copy would have
+/// nothing but itself to compare with.
+fn receipt_path(paths: &Paths) -> PathBuf {
+    super::data_home(paths).join("kibitz/installed.sha256")
+}
+
+fn plan_receipt(plan: &mut Plan, paths: &Paths, programs: &[(&str, Content)]) -> Result<()> {
+    let line = |(name, content): &(&str, Content)| format!("{}  {name}\n", Digest::of(content.bytes()));
+    let lines: Vec<_> = programs.iter().map(line).collect();
+    let receipt = UserFile::read(&receipt_path(paths))?;
+    let recorded = String::from_utf8_lossy(receipt.bytes());
+    let changed: Vec<_> = PROGRAMS.iter().zip(&lines).filter(|(_, line)| !recorded.contains(*line)).collect();
+    // When both have changed, another version was put there on purpose.
+    if let ([(name, _)], true) = (&changed[..], running()?.parent() == paths.bin().canonicalize().ok().as_deref()) {
+        bail!("{} differs from the one that was installed", paths.bin().join(name).display());
+    }
+    plan.rewrite(receipt, lines.concat().into_bytes());
+    Ok(())
+}
+
 /// Plans to install the running version.
 pub fn install(plan: &mut Plan, paths: &Paths) -> Result<()> {
-    for name in PROGRAMS.into_iter().chain(LINKS) {
+    let read = |name| Ok((name, Content::File { bytes: source(name)?, mode: 0o755 }));
+    let programs = PROGRAMS.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    plan_receipt(plan, paths, &programs)?;
+    for (name, wanted) in programs.into_iter().chain(LINKS.map(|name| (name, Content::Link("kibitz".into())))) {
         let path = paths.bin().join(name);
-        let wanted = match LINKS.contains(&name) {
-            true => Content::Link("kibitz".into()),
-            false => Content::File { bytes: source(name)?, mode: 0o755 },
-        };
         let found = Content::at(&path)?;
         if found.as_ref().is_some_and(|found| *found != wanted && !is_ours(name, &path, found)) {
             if original::wrote(paths, name, UserFile::read(&path)?.bytes()) {
@@ -71,6 +95,7 @@ pub fn install(plan: &mut Plan, paths: &Paths) -> Result<()> {
 
 /// Plans to remove those that are ours.
 pub fn uninstall(plan: &mut Plan, paths: &Paths) {
+    plan.set(receipt_path(paths), Content::at(&receipt_path(paths)).unwrap_or_default(), None);
     for name in LINKS.into_iter().chain(PROGRAMS) {
         let path = paths.bin().join(name);
         match Content::at(&path) {

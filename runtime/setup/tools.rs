@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::agents::Agent;
 use crate::child::Running;
+use crate::pair::launch;
 use crate::tmux::Tmux;
 
 const OLDEST_TMUX: Version = Version([3, 2, 0]);
@@ -50,6 +51,10 @@ impl fmt::Display for Version {
         let [major, minor, patch] = self.0;
         write!(f, "{major}.{minor}.{patch}")
     }
+}
+
+pub fn is_installed(agent: Agent) -> bool {
+    launch::program(agent).is_ok()
 }
 
 /// What tmux calls itself. Fails if it is missing or too old; a build from git has no number, and passes.

@@ -57,6 +57,8 @@ pub enum Kind {
     Results {
         calls: Vec<(TaskId, bool)>,
         tasks: Vec<TaskId>,
+        /// An existing task that the result is about.
+        about: Option<TaskId>,
     },
     Interrupted,
     /// The Stop hooks ran. One of them may have made the turn go on.
@@ -79,6 +81,7 @@ pub struct Call {
     pub id: TaskId,
     pub edits: Option<PathBuf>,
     pub steers: Option<TaskId>,
+    pub stops: Option<TaskId>,
 }
 
 pub fn read(line: &[u8]) -> Line {
@@ -122,7 +125,11 @@ fn skim(line: &[u8]) -> Option<Entry> {
         uuid: until_quote(&rest[UUID.len()..]).map(str::to_owned),
         parent,
         turn: string_after(head(line), "\"promptId\":\"").and_then(|id| id.parse().ok()),
-        kind: Kind::Results { calls: vec![(call, !message.ends_with(b"\"is_error\":true"))], tasks: Vec::new() },
+        kind: Kind::Results {
+            calls: vec![(call, !message.ends_with(b"\"is_error\":true"))],
+            tasks: Vec::new(),
+            about: None,
+        },
     })
 }
 
@@ -242,15 +249,22 @@ impl Raw<'_> {
             task_id: Option<TaskId>,
             background_task_id: Option<TaskId>,
             agent_id: Option<TaskId>,
+            #[serde(rename = "task_id")]
+            about: Option<TaskId>,
         }
 
         let (text, blocks) = split(self.message.take().and_then(|message| message.content));
         let text = text.trim_start();
         if blocks.iter().any(|block| block.r#type == "tool_result") || self.tool_use_result.is_some() {
             let calls = blocks.into_iter().filter_map(|block| Some((block.tool_use_id?, block.is_error != Some(true))));
-            let tasks =
-                part(self.tool_use_result).map(|ids: Launched| [ids.task_id, ids.background_task_id, ids.agent_id]);
-            return Kind::Results { calls: calls.collect(), tasks: tasks.into_iter().flatten().flatten().collect() };
+            let mut ids: Option<Launched> = part(self.tool_use_result);
+            let about = ids.as_mut().and_then(|ids| ids.about.take());
+            let tasks = ids.map(|ids| [ids.task_id, ids.background_task_id, ids.agent_id]);
+            return Kind::Results {
+                calls: calls.collect(),
+                tasks: tasks.into_iter().flatten().flatten().collect(),
+                about,
+            };
         }
         let source = self.origin.as_ref();
         let certain = source.is_some() || self.prompt_source.is_some();
@@ -283,7 +297,7 @@ impl Raw<'_> {
     fn assistant(&mut self) -> Kind {
         #[derive(Deserialize)]
         struct Target {
-            #[serde(alias = "notebook_path", alias = "to")]
+            #[serde(alias = "notebook_path", alias = "to", alias = "task_id")]
             file_path: String,
         }
 
@@ -294,7 +308,8 @@ impl Raw<'_> {
                 |tools: &[&str]| tools.contains(&block.name.as_deref()?).then(|| part::<Target>(block.input))?;
             let edits = target(&["Edit", "MultiEdit", "NotebookEdit", "Write"]).map(|target| target.file_path.into());
             let steers = target(&["SendMessage"]).and_then(|target| target.file_path.parse().ok());
-            Some(Call { id: block.id?, edits, steers })
+            let stops = target(&["TaskStop"]).and_then(|target| target.file_path.parse().ok());
+            Some(Call { id: block.id?, edits, steers, stops })
         });
         let error = self.is_api_error_message == Some(true);
         Kind::Said(Said {

@@ -5,9 +5,13 @@ use std::io;
 use std::mem::take;
 
 use super::entry::{self, Entry, Kind, Line, Parent, Said};
+use crate::agents::json::contains;
 use crate::agents::lines::Backwards;
 use crate::agents::turn::{Origin, Prompt, State, Turn};
 use crate::ids::TaskId;
+
+/// How far past an invalid line a missing entry is looked for.
+const SEARCH_BYTES: u64 = 32 << 20;
 
 pub struct Reader {
     lines: Backwards,
@@ -42,13 +46,15 @@ impl Reader {
                 Line::Aside => continue,
                 Line::Invalid { harmless } => {
                     // The last line may be half written. What it holds is pending, not lost.
-                    let pending =
-                        self.wanted == Parent::Previous && !crate::agents::json::contains(line, "\"queued_command\"");
+                    let pending = self.wanted == Parent::Previous && !contains(line, "\"queued_command\"");
                     lost = Some(lost == Some(true) || !harmless && !pending);
                     continue;
                 }
             };
             let linked = matches!(&self.wanted, Parent::Uuid(uuid) if entry.uuid.as_ref() == Some(uuid));
+            if !linked && lost.is_some() && self.wanted_lies_ahead()? {
+                lost = None;
+            }
             if !linked && lost.is_none() && self.wanted != Parent::Previous {
                 return Ok(Some((entry, Branch::Side)));
             }
@@ -60,6 +66,14 @@ impl Reader {
             return Ok(Some((entry, Branch::Live)));
         }
         Ok(None)
+    }
+
+    /// Whether the next entry of the live branch is still to come, so that an invalid line was not it.
+    fn wanted_lies_ahead(&self) -> io::Result<bool> {
+        let Parent::Uuid(uuid) = &self.wanted else { return Ok(false) };
+        let is_wanted =
+            |line: &[u8]| matches!(entry::read(line), Line::Entry(entry) if entry.uuid.as_ref() == Some(uuid));
+        self.lines.any_earlier(SEARCH_BYTES, |line| contains(line, uuid) && is_wanted(line))
     }
 
     fn turn(&mut self) -> io::Result<Option<Turn>> {
@@ -111,8 +125,8 @@ struct Gathering {
     local_command: Vec<Prompt>,
     /// The message that the reply's text came from, while more of it may follow.
     reply_message: Option<String>,
-    /// Whether each call met so far succeeded.
-    results: HashMap<TaskId, bool>,
+    /// Whether each call met so far succeeded, and the task that its result is about.
+    results: HashMap<TaskId, (bool, Option<TaskId>)>,
 }
 
 impl Gathering {
@@ -133,9 +147,8 @@ impl Gathering {
 
     fn add_side(&mut self, entry: Entry) {
         match entry.kind {
-            Kind::Results { calls, tasks } if entry.turn.is_some_and(|id| self.turn.ids.contains(&id)) => {
-                self.results.extend(calls);
-                self.turn.tasks.extend(tasks);
+            Kind::Results { calls, tasks, about } if entry.turn.is_some_and(|id| self.turn.ids.contains(&id)) => {
+                self.add_results(calls, tasks, about);
             }
             Kind::Said(mut said) => {
                 said.calls.retain(|call| self.results.contains_key(&call.id));
@@ -162,11 +175,10 @@ impl Gathering {
             Kind::LocalOutput => self.local_output = true,
             Kind::Absorbed(prompts) => self.turn.prompts.extend(prompts.into_iter().rev()),
             Kind::Said(said) => self.add_said(said),
-            Kind::Results { calls, tasks } => {
+            Kind::Results { calls, tasks, about } => {
                 (self.turn.answered, self.opened) = (true, false);
                 self.local_command.clear();
-                self.results.extend(calls);
-                self.turn.tasks.extend(tasks);
+                self.add_results(calls, tasks, about);
             }
             Kind::Interrupted => self.turn.state = State::Interrupted,
             Kind::Ended | Kind::Stopped if !started => self.turn.state = State::Done,
@@ -205,9 +217,15 @@ impl Gathering {
         self.add_calls(said);
     }
 
+    fn add_results(&mut self, calls: Vec<(TaskId, bool)>, tasks: Vec<TaskId>, about: Option<TaskId>) {
+        self.results.extend(calls.into_iter().map(|(call, succeeded)| (call, (succeeded, about.clone()))));
+        self.turn.tasks.extend(tasks);
+    }
+
     fn add_calls(&mut self, said: Said) {
         for call in said.calls.into_iter().rev() {
-            let succeeded = self.results.remove(&call.id) == Some(true);
+            let (succeeded, about) = self.results.remove(&call.id).unwrap_or_default();
+            self.turn.stopped.extend(call.stops.filter(|task| succeeded && about.as_ref() == Some(task)));
             self.turn.files.extend(call.edits.filter(|_| succeeded));
             match call.steers {
                 Some(task) => self.turn.steered.push(task),

@@ -83,7 +83,8 @@ fn apply(paths: &Paths, edit: Edit) -> Result<()> {
             let _ = std::fs::remove_file(stored);
         }
     }
-    anyhow::Ok(()).context("the change was made, but the agents' skills and MCP entry are not up to date")
+    crate::setup::extras::sync(paths, &policies)
+        .context("the change was made, but the agents' skills and MCP entry are not up to date")
 }
 
 pub fn add(paths: &Paths, file: &Path, alias: Option<PolicyName>, consent: &Consent) -> Change {
