@@ -3,4 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bridge;
+mod counts;
+mod delivery;
+mod faults;
+mod forwarding;
+mod inspect;
+mod install;
+mod outbox;
+mod pair;
+mod privacy;
+mod properties;
+mod relay;
+mod sidecar;
 mod standin;
+mod stress;
+mod turns;
