@@ -16,9 +16,9 @@ use crate::pair::owner::Caller;
 use crate::paths::Paths;
 use crate::policy::Policies;
 use crate::policy::grant::{EventKind, Grant, Role, Target};
+use crate::process;
 use crate::sandbox::cache;
 use crate::tmux::Pane;
-use crate::process;
 
 const INSTALL: &str = "run `kibitz install`";
 const REINSTALL: &str = "run `kibitz install` from a fresh copy: `make install`, install.sh or ~/.cargo/bin/kibitz";
@@ -28,7 +28,10 @@ pub enum Finding {
     Sound(String),
     /// Worth knowing, but no reason for anything to fail.
     Note(String),
-    Broken { problem: String, fix: String },
+    Broken {
+        problem: String,
+        fix: String,
+    },
 }
 
 use Finding::{Note, Sound};
@@ -71,7 +74,9 @@ pub fn run(paths: &Paths) -> Vec<(String, Finding)> {
             }
             delivery::troubles(paths, &seat).into_iter().for_each(|trouble| check("outbox", "", Ok(Note(trouble))));
         }
-        Ok(None) => check("pair", "", Ok(Note("not inside tmux; run this in a pair's window to check the pair".into()))),
+        Ok(None) => {
+            check("pair", "", Ok(Note("not inside tmux; run this in a pair's window to check the pair".into())))
+        }
         Err(error) => check("pair", "run this in a pane of the pair's window", Err(error)),
     }
     findings
@@ -175,7 +180,8 @@ fn extras(paths: &Paths, policies: &Policies) -> Result<Finding> {
 
 fn state(paths: &Paths) -> Result<Finding> {
     let nearest = paths.state.ancestors().find(|dir| dir.exists());
-    let probe = tempfile::tempfile_in(nearest.unwrap_or(&paths.state)).and_then(|mut file| std::io::Write::write_all(&mut file, b"probe"));
+    let probe = tempfile::tempfile_in(nearest.unwrap_or(&paths.state))
+        .and_then(|mut file| std::io::Write::write_all(&mut file, b"probe"));
     probe.with_context(|| format!("cannot write in {}", paths.state.display()))?;
     Ok(Sound(paths.state.display().to_string()))
 }
@@ -201,7 +207,10 @@ fn composer(seat: &Seat, pane: &Pane) -> Result<Finding> {
     Ok(match agent.composer(&keyboard::look(&seat.tmux, &pane.id)?.screen) {
         Composer::Unusable(Hold::Unrecognised) => broken(
             format!("the screen of {agent} is not recognised, so its messages are held"),
-            &format!("go back to its prompt; if it is there, this version draws differently from {}", Version::tested(agent)),
+            &format!(
+                "go back to its prompt; if it is there, this version draws differently from {}",
+                Version::tested(agent)
+            ),
         ),
         composer => match composer.hold() {
             Some(hold) => Note(format!("{agent}'s messages are held for now: {hold}")),

@@ -87,7 +87,7 @@ fn prepare_policies(paths: &Paths, config: Config) -> Result<Extras> {
     files::optional(fs::set_permissions(&paths.cache, Permissions::from_mode(0o700)))
         .with_context(|| format!("cannot make {} private", paths.cache.display()))?;
     let policies = Policies::from_config(paths, config)?;
-    policies.prepare()?;
+    policies.prepare().with_context(|| format!("cannot run the policies in {}", paths.config_file().display()))?;
     cache::prune(paths, policies.0.iter().map(|policy| &policy.module));
     Extras::of(&policies)
 }

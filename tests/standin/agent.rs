@@ -149,7 +149,10 @@ impl Agent {
                 self.session = Session::new(self.kind, &self.home, &self.session.cwd);
                 self.start("clear");
             }
-            Request::Write(entry) => self.session.write(entry),
+            Request::Write(entry) => {
+                self.background_tasks.retain(|running| !matches!(&entry, Entry::StopTask(task, _) if task == running));
+                self.session.write(entry);
+            }
             Request::Fire { event, fields } => drop(self.fire(&event, fields)),
             Request::Show(name) => self.dialog = name.map(|name| capture(self.kind, &name)),
             Request::Set(quirk, true) => self.quirks.push(quirk),

@@ -70,6 +70,11 @@ pub fn write(session: &mut Session, entry: Entry) {
             call(session, "Bash", json!({"command": "make", "run_in_background": true}));
             result(session, "Command running in background", json!({"stdout": "", "backgroundTaskId": task}));
         }
+        Entry::StopTask(task, worked) => {
+            call(session, "TaskStop", json!({"task_id": task}));
+            let content = json!([{"tool_use_id": session.call, "type": "tool_result", "is_error": !worked}]);
+            user(session, content, json!({"toolUseResult": {"task_id": task}}));
+        }
         Entry::Wake(task) => {
             let origin = json!({"origin": {"kind": "task-notification"}, "promptSource": "system"});
             user(session, json!(task_notification(&task)), origin);

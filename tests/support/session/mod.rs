@@ -50,6 +50,8 @@ pub enum Entry {
     Rewind(usize),
     /// Claude only: the model started the background task with this id.
     Launch(String),
+    /// Claude only: the model asked to stop this task, and whether that worked.
+    StopTask(String, bool),
     /// Claude only: the task with this id began the turn.
     Wake(String),
     /// Claude only: a command that never reaches the model, such as `/effort`.
@@ -103,7 +105,7 @@ impl Session {
                 self.reply = None;
                 self.turn_starts.push(self.end.clone());
             }
-            Entry::Call(_) | Entry::Edit(_) | Entry::Launch(_) => self.call = uuid(),
+            Entry::Call(_) | Entry::Edit(_) | Entry::Launch(_) | Entry::StopTask(..) => self.call = uuid(),
             Entry::Reply(text) => self.reply = Some(text.clone()),
             _ => {}
         }
