@@ -2,7 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -24,10 +25,19 @@ pub fn wait_readable(fds: &[BorrowedFd<'_>], patience: Duration) -> io::Result<O
 
 /// Reads each of `fds` to its end, within `patience` and [`limits::INPUT_BYTES`].
 pub fn read_all<const N: usize>(fds: [BorrowedFd<'_>; N], patience: Duration) -> io::Result<[Vec<u8>; N]> {
+    read_until(fds, patience, |_| false)
+}
+
+/// As [`read_all`], but only until what the first has given is `complete`.
+fn read_until<const N: usize>(
+    fds: [BorrowedFd<'_>; N],
+    patience: Duration,
+    complete: impl Fn(&[u8]) -> bool,
+) -> io::Result<[Vec<u8>; N]> {
     let deadline = Instant::now() + patience;
     let mut contents = [const { Vec::new() }; N];
     let mut open: Vec<usize> = (0..N).collect();
-    while !open.is_empty() {
+    while !open.is_empty() && !complete(&contents[0]) {
         let waiting: Vec<_> = open.iter().map(|&index| fds[index]).collect();
         let left = deadline.saturating_duration_since(Instant::now());
         let Some(ready) = wait_readable(&waiting, left)? else {
@@ -49,28 +59,49 @@ pub fn read_all<const N: usize>(fds: [BorrowedFd<'_>; N], patience: Duration) ->
 }
 
 /// A program that has been started, with its output captured. Dropping it ends the program.
-pub struct Running(Child);
+pub struct Running(Option<Child>);
+
+/// Programs that were left to exit by themselves, and have not been waited for.
+static LEAVING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+
+fn leave(child: Child) {
+    let mut leaving = LEAVING.lock().unwrap_or_else(PoisonError::into_inner);
+    leaving.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+    leaving.push(child);
+}
 
 impl Running {
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Self)
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Some).map(Self)
     }
 
     /// Waits up to `patience` for the program to finish.
-    pub fn finish(mut self, patience: Duration) -> io::Result<Output> {
-        let (Some(out), Some(err)) = (self.0.stdout.take(), self.0.stderr.take()) else {
-            unreachable!("both streams are piped at the start")
+    pub fn finish(self, patience: Duration) -> io::Result<Output> {
+        self.finish_at(patience, |_| false)
+    }
+
+    /// As [`Self::finish`], but output that is `complete` counts as success, without the wait for the exit.
+    pub fn finish_at(mut self, patience: Duration, complete: impl Fn(&[u8]) -> bool) -> io::Result<Output> {
+        let streams = self.0.as_mut().and_then(|child| child.stdout.take().zip(child.stderr.take()));
+        let (out, err) = streams.expect("both streams are piped at the start");
+        let [stdout, stderr] = read_until([out.as_fd(), err.as_fd()], patience, &complete)?;
+        let status = match self.0.take() {
+            Some(mut child) if !complete(&stdout) => child.wait()?,
+            child => {
+                child.into_iter().for_each(leave);
+                ExitStatus::default()
+            }
         };
-        let [stdout, stderr] = read_all([out.as_fd(), err.as_fd()], patience)?;
-        Ok(Output { status: self.0.wait()?, stdout, stderr })
+        Ok(Output { status, stdout, stderr })
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Both do nothing once the program has been waited for.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill();
+            leave(child);
+        }
     }
 }
 
@@ -80,5 +111,5 @@ pub fn detach(args: &[&str]) -> Result<()> {
     let runner = paths::program("kibitz-run")?;
     let mut command = Command::new(&runner);
     command.args(args).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    command.spawn().map(drop).with_context(|| format!("cannot start {}", runner.display()))
+    command.spawn().map(leave).with_context(|| format!("cannot start {}", runner.display()))
 }

@@ -12,6 +12,7 @@ use crate::capabilities::{Access, Effects};
 use crate::delivery::outbox::{Message, Queue};
 use crate::delivery::{self, frame};
 use crate::ids::{self, Digest, MessageId, PolicyName};
+use crate::indicator::Review;
 use crate::log::{self, Time};
 use crate::pair::Part;
 use crate::policy::Policy;
@@ -20,6 +21,7 @@ use crate::runtime::guest_error;
 use crate::sandbox::wit::handler::{Context, Event, Outcome, Output, Seat};
 use crate::sandbox::{Export, wit};
 use crate::scene::Scene;
+use crate::text::visible;
 use crate::{agents, limits, timers};
 
 /// Why handlers are being called.
@@ -53,34 +55,56 @@ pub struct Dispatched {
     pub failures: Vec<anyhow::Error>,
 }
 
-/// Runs `handlers` in order. Nothing takes effect until all have answered, since one of them may block a stop.
+/// What the handlers of one event asked for, filtered and ready. Dropping it discards all of that.
+pub struct Prepared {
+    scene: Arc<Scene>,
+    results: Vec<(PolicyName, Result<(Outcome, Effects)>)>,
+}
+
+/// Runs `handlers`, and carries out what they ask for.
 pub fn dispatch(scene: &Arc<Scene>, occasion: &Occasion, handlers: &[&Policy]) -> Dispatched {
-    let mut done = Dispatched::default();
-    let results: Vec<_> = handlers.iter().map(|&policy| (policy, call(scene, occasion, policy))).collect();
-    let blocked = results.iter().any(|(_, result)| matches!(result, Ok((Outcome::BlockStop(_), _))));
-    for (policy, result) in results {
-        let result = result.and_then(|(outcome, mut effects)| {
-            if blocked && !effects.sends.is_empty() {
-                // A handler that did not block wrote its stash believing that its messages would go.
-                effects = if let Outcome::BlockStop(_) = outcome {
-                    Effects { sends: Vec::new(), ..effects }
-                } else {
-                    Effects::default()
-                };
-            }
-            commit(scene, policy, effects, &mut done).map(|()| outcome)
-        });
-        match result.with_context(|| policy.blame()) {
-            Ok(Outcome::Nothing) => {}
-            Ok(Outcome::Context(text)) => done.answer.context.push(text),
-            Ok(Outcome::Deny(reason)) => done.answer.deny.push(reason),
-            Ok(Outcome::Ask(reason)) => done.answer.ask.push(reason),
-            Ok(Outcome::BlockStop(reason)) => done.answer.block_stop.push(reason),
-            Ok(Outcome::Output(output)) => done.output = Some(output),
-            Err(error) => done.failures.push(error),
+    Prepared::new(scene, occasion, handlers).commit(None)
+}
+
+impl Prepared {
+    /// Runs `handlers` in order.
+    pub fn new(scene: &Arc<Scene>, occasion: &Occasion, handlers: &[&Policy]) -> Self {
+        let run = |policy| {
+            let (outcome, mut effects) = call(scene, occasion, policy)?;
+            filter(scene, &mut effects).map(|()| (outcome, effects))
+        };
+        Self {
+            scene: Arc::clone(scene),
+            results: handlers.iter().map(|&policy| (policy.name.clone(), run(policy))).collect(),
         }
     }
-    done
+
+    /// A message to the reviewer carries on the indicator's `review`.
+    pub fn commit(self, review: Option<&Review>) -> Dispatched {
+        let mut done = Dispatched::default();
+        let blocked = self.results.iter().any(|(_, result)| matches!(result, Ok((Outcome::BlockStop(_), _))));
+        for (policy, result) in self.results {
+            let result = result.and_then(|(outcome, mut effects)| {
+                match outcome {
+                    Outcome::BlockStop(_) => effects.sends.clear(),
+                    // It wrote its stash believing that its messages would go.
+                    _ if blocked && !effects.sends.is_empty() => effects = Effects::default(),
+                    _ => {}
+                }
+                commit(&self.scene, &policy, effects, review, &mut done).map(|()| outcome)
+            });
+            match result.with_context(|| policy.blame()) {
+                Ok(Outcome::Nothing) => {}
+                Ok(Outcome::Context(text)) => done.answer.context.push(visible(&text)),
+                Ok(Outcome::Deny(reason)) => done.answer.deny.push(visible(&reason)),
+                Ok(Outcome::Ask(reason)) => done.answer.ask.push(visible(&reason)),
+                Ok(Outcome::BlockStop(reason)) => done.answer.block_stop.push(visible(&reason)),
+                Ok(Outcome::Output(output)) => done.output = Some(output),
+                Err(error) => done.failures.push(error),
+            }
+        }
+        done
+    }
 }
 
 fn call(scene: &Arc<Scene>, occasion: &Occasion, policy: &Policy) -> Result<(Outcome, Effects)> {
@@ -153,8 +177,8 @@ fn check(outcome: &Outcome, occasion: &Occasion, policy: &Policy, access: &mut A
     Ok(())
 }
 
-/// Filters all that is about to leave, and only then sends, writes and schedules.
-fn commit(scene: &Scene, policy: &Policy, mut effects: Effects, done: &mut Dispatched) -> Result<()> {
+/// Runs the filters over all that would leave the session.
+fn filter(scene: &Scene, effects: &mut Effects) -> Result<()> {
     let runtime = &scene.runtime;
     for outgoing in &mut effects.sends {
         let mut texts: Vec<_> = outgoing.message.sections.iter_mut().map(|section| &mut section.text).collect();
@@ -163,26 +187,41 @@ fn commit(scene: &Scene, policy: &Policy, mut effects: Effects, done: &mut Dispa
     for stash in effects.stashes.iter_mut().filter(|stash| stash.scope == StashScope::Project) {
         stash.values_mut().try_for_each(|value| runtime.filter(&mut [value])).context("its record was stopped")?;
     }
-    for outgoing in effects.sends {
-        done.sent.push(send(scene, policy, outgoing).context("its message was not sent")?);
-    }
-    effects.stashes.into_iter().try_for_each(|stash| stash.commit())?;
-    if !scene.rehearsal {
-        effects.timers.into_iter().try_for_each(|request| timers::schedule(scene, &policy.name, request))?;
-    }
-    effects.notes.iter().for_each(|note| log::write(&runtime.paths, policy.name.as_str(), note));
-    done.notes.append(&mut effects.notes);
     Ok(())
 }
 
-fn send(scene: &Scene, policy: &Policy, Outgoing { target, message }: Outgoing) -> Result<Sent> {
+fn commit(
+    scene: &Scene,
+    policy: &PolicyName,
+    effects: Effects,
+    review: Option<&Review>,
+    done: &mut Dispatched,
+) -> Result<()> {
+    for outgoing in effects.sends {
+        done.sent.push(send(scene, policy, outgoing, review).context("its message was not sent")?);
+    }
+    effects.stashes.into_iter().try_for_each(|stash| stash.commit())?;
+    if !scene.rehearsal {
+        effects.timers.into_iter().try_for_each(|request| timers::schedule(scene, policy, request))?;
+    }
+    effects.notes.iter().for_each(|note| log::write(&scene.runtime.paths, policy.as_str(), note));
+    done.notes.extend(effects.notes);
+    Ok(())
+}
+
+fn send(
+    scene: &Scene,
+    policy: &PolicyName,
+    Outgoing { target, message }: Outgoing,
+    review: Option<&Review>,
+) -> Result<Sent> {
     let paths = &scene.runtime.paths;
     let text = frame::render(scene.agent.filter(|_| target != Target::Own), &message.sections, message.inline);
     let limit = message.max_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(limits::TYPED_BYTES);
     let session = scene.session.as_ref().map_or("", |session| session.as_str());
     let id: MessageId =
-        message.key.map_or_else(ids::unique, |key| Digest::of_parts(&[policy.name.as_str(), session, &key])).into();
-    let mut sent = Sent { policy: policy.name.clone(), target: target.clone(), id, text: None, report: None };
+        message.key.map_or_else(ids::unique, |key| Digest::of_parts(&[policy.as_str(), session, &key])).into();
+    let mut sent = Sent { policy: policy.clone(), target: target.clone(), id, text: None, report: None };
     if scene.rehearsal {
         let text = if text.len() > limit { frame::cut(&text, limit, "a private file".as_ref()) } else { text };
         let receiver = scene.agent.map(|agent| if target == Target::Own { agent } else { agent.other() });
@@ -193,7 +232,7 @@ fn send(scene: &Scene, policy: &Policy, Outgoing { target, message }: Outgoing) 
     let to = from.find(&target)?.clone();
     let stored = Message {
         created: Time::now(),
-        policy: policy.name.clone(),
+        policy: policy.clone(),
         from,
         session: scene.session.clone(),
         target,
@@ -201,7 +240,7 @@ fn send(scene: &Scene, policy: &Policy, Outgoing { target, message }: Outgoing) 
         receiver: None,
         text,
     };
-    if let Some(review) = scene.review.as_ref().filter(|review| review.is_for(&stored.to)) {
+    if let Some(review) = review.filter(|review| review.is_for(&stored.to)) {
         review.attach(paths, &sent.id);
     }
     let queue = delivery::enqueue(paths, &sent.id, message.steer, limit, stored)?;

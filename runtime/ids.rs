@@ -148,6 +148,13 @@ name! {
     Digest, "a SHA-256 in lower-case hex", |text| is_hex(text, 64)
 }
 
+impl PolicyName {
+    /// Says whose error it is.
+    pub fn blame(&self) -> String {
+        format!("policy {self}")
+    }
+}
+
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(hex::encode(Sha256::digest(bytes)))

@@ -79,11 +79,6 @@ impl Runtime {
         self.policies.enabled().filter_map(move |policy| holds(policy).map(|holds| holds.then_some(policy)).transpose())
     }
 
-    /// Maps the code of the policies with `role`, for a caller that has time to spare now and not later.
-    pub fn preload(&self, role: Role) {
-        self.with_role(role).flatten().for_each(|policy| drop(policy.load()));
-    }
-
     /// Runs the classifiers. If there is none, or one fails, the prompt is muted.
     pub fn classify(&self, prompt: &str) -> Classified {
         let mut classified = Classified { text: prompt.to_owned(), muted: false, tags: Vec::new() };

@@ -9,7 +9,6 @@ use anyhow::Result;
 use crate::agents::Agent;
 use crate::conversation::Conversation;
 use crate::ids::{PolicyName, SessionId};
-use crate::indicator::Review;
 use crate::pair::{Part, Seat};
 use crate::paths::project_root;
 use crate::process::{AgentProcess, Process};
@@ -27,8 +26,6 @@ pub struct Scene {
     pub settings: BTreeMap<PolicyName, toml::Table>,
     /// Set when policies are only being tried: the session plays a host, and nothing is queued or scheduled.
     pub rehearsal: bool,
-    /// The indicator's review, which a message to the reviewer carries on.
-    pub review: Option<Review>,
     conversation: Mutex<Conversation>,
 }
 
@@ -48,7 +45,6 @@ impl Scene {
             project,
             settings,
             rehearsal: false,
-            review: None,
             conversation: Mutex::new(conversation),
         })
     }

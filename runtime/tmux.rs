@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::child::Running;
-use crate::ids::{Label, PaneId, ServerId};
+use crate::ids::{Label, PaneId, ServerId, unique};
 use crate::limits;
 use crate::process::Pid;
 use crate::text::one_line;
@@ -93,14 +93,20 @@ impl Call {
         self
     }
 
-    /// Starts tmux, so that other work can go on while it runs.
-    pub fn start(mut self) -> Result<Answer> {
-        Running::start(&mut self.0).map(Answer).context("cannot run tmux")
+    /// Starts a call that only reads, so that other work can go on while it runs. Its answer ends in a line of its
+    /// own, which comes well before the client has exited.
+    pub fn ask(self) -> Result<Answer> {
+        let end = format!("end-{}", unique().short());
+        self.then(["display-message", "-p", &end]).start(Some(end + "\n"))
+    }
+
+    fn start(mut self, end: Option<String>) -> Result<Answer> {
+        Ok(Answer(Running::start(&mut self.0).context("cannot run tmux")?, end))
     }
 
     /// Runs tmux and returns what it printed.
     pub fn run(self) -> Result<String> {
-        self.start()?.text()
+        self.start(None)?.text()
     }
 
     /// The client, for a command that needs the terminal.
@@ -111,15 +117,17 @@ impl Call {
 }
 
 /// The answer to a call that is under way.
-pub struct Answer(Running);
+pub struct Answer(Running, Option<String>);
 
 impl Answer {
     pub fn text(self) -> Result<String> {
-        let output = self.0.finish(limits::IO_TIME).context("cannot reach tmux")?;
+        let Self(running, end) = self;
+        let complete = |output: &[u8]| end.as_ref().is_some_and(|end| output.ends_with(end.as_bytes()));
+        let output = running.finish_at(limits::IO_TIME, complete).context("cannot reach tmux")?;
         if !output.status.success() {
             bail!(Refused(one_line(String::from_utf8_lossy(&output.stderr).trim(), 200)));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches(end.as_deref().unwrap_or_default()).to_owned())
     }
 
     /// The answer to [`Tmux::list`].
@@ -166,7 +174,7 @@ impl Tmux {
     /// Starts listing the panes in the window of `pane`, or without one every pane on the server.
     pub fn list(&self, pane: Option<&PaneId>) -> Result<Answer> {
         let scope = pane.map_or(vec!["-a"], |pane| vec!["-t", pane.as_str()]);
-        self.call([&["list-panes", "-F", PANE_FORMAT], &scope[..]].concat()).start()
+        self.call([&["list-panes", "-F", PANE_FORMAT], &scope[..]].concat()).ask()
     }
 
     /// Expands `format` for `pane`. Fails if the pane is gone, which `display-message` alone would not.

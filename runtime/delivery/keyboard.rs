@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 
 use crate::agents::Agent;
 use crate::agents::screen::Screen;
-use crate::ids::{PaneId, ServerId, unique};
+use crate::ids::{MessageId, PaneId, ServerId, unique};
 use crate::paths::Paths;
 use crate::process::Pid;
 use crate::tmux::{Call, Tmux};
 
-const FORMAT: &str = "#{pane_id} #{pid}-#{start_time} #{pane_pid} #{pane_dead} #{pane_input_off} #{cursor_flag} #{cursor_x} #{cursor_y} #{pane_title}";
+const FORMAT: &str = "#{pane_id} #{pid}-#{start_time} #{pane_pid} #{pane_dead} #{pane_input_off} #{cursor_flag} #{cursor_x} #{cursor_y} #{@kibitz_awaits_key} #{pane_title}";
+/// Names the message that was pasted without its submit key. tmux sets it with the paste and clears it with the next
+/// write, so it is right whenever a courier is killed.
+const AWAITS_KEY: &str = "@kibitz_awaits_key";
 
 /// A pane at one moment. In copy mode this is still the program's own screen.
 pub struct Look {
@@ -21,6 +24,7 @@ pub struct Look {
     pub dead: bool,
     pub input_off: bool,
     pub screen: Screen,
+    pub awaits_key: Option<MessageId>,
     /// From 3.7, `paste-buffer` spells control characters out unless given `-S`, which older versions reject.
     needs_raw_flag: bool,
 }
@@ -36,7 +40,8 @@ fn ask(call: Call, pane: &PaneId) -> Call {
 }
 
 pub fn look(tmux: &Tmux, pane: &PaneId) -> Result<Look> {
-    let answer = ask(tmux.call(["list-commands", "-F", "#{command_list_usage}", "paste-buffer"]), pane).run()?;
+    let answer =
+        ask(tmux.call(["list-commands", "-F", "#{command_list_usage}", "paste-buffer"]), pane).ask()?.text()?;
     Look::parse(&answer).filter(|look| look.pane == *pane).with_context(|| format!("pane {pane} is gone"))
 }
 
@@ -44,8 +49,8 @@ impl Look {
     fn parse(answer: &str) -> Option<Self> {
         let (usage, rest) = answer.split_once('\n')?;
         let (state, capture) = rest.split_once('\n')?;
-        let [pane, server, pane_pid, dead, input_off, cursor, x, y, title] =
-            state.splitn(9, ' ').collect::<Vec<_>>()[..]
+        let [pane, server, pane_pid, dead, input_off, cursor, x, y, awaits_key, title] =
+            state.splitn(10, ' ').collect::<Vec<_>>()[..]
         else {
             return None;
         };
@@ -56,6 +61,7 @@ impl Look {
             dead: dead == "1",
             input_off: input_off == "1",
             screen: Screen::new(capture, (x.parse().ok()?, y.parse().ok()?), cursor == "1", title),
+            awaits_key: awaits_key.parse().ok(),
             needs_raw_flag: usage.split(']').next()?.contains('S'),
         })
     }
@@ -63,6 +69,17 @@ impl Look {
     /// Writes `bytes` to the pane's program in one piece, and to no other even with `synchronize-panes`.
     /// False, with nothing written, if the pane's process or cursor has changed since this look.
     pub fn write(&self, paths: &Paths, tmux: &Tmux, bytes: &str) -> Result<bool> {
+        self.write_marking(paths, tmux, bytes, None)
+    }
+
+    /// As [`Self::write`], and later looks give `awaits_key`.
+    pub fn write_marking(
+        &self,
+        paths: &Paths,
+        tmux: &Tmux,
+        bytes: &str,
+        awaits_key: Option<&MessageId>,
+    ) -> Result<bool> {
         let mut file = tempfile::tempfile_in(&paths.state).context("cannot write to the state folder")?;
         file.write_all(bytes.as_bytes()).and_then(|()| file.rewind()).context("cannot write to the state folder")?;
         let (pane, buffer, raw) =
@@ -75,7 +92,12 @@ impl Look {
             u8::from(self.screen.cursor_visible),
             self.screen.cursor_x
         );
-        let paste = format!("paste-buffer -d -r {raw} -b {buffer} -t '{pane}' ; display-message -p typed");
+        let mark = match (awaits_key, &self.awaits_key) {
+            (Some(id), _) => format!("set-option -p -t '{pane}' {AWAITS_KEY} {id} ; "),
+            (None, Some(_)) => format!("set-option -p -u -t '{pane}' {AWAITS_KEY} ; "),
+            (None, None) => String::new(),
+        };
+        let paste = format!("paste-buffer -d -r {raw} -b {buffer} -t '{pane}' ; {mark}display-message -p typed");
         let guarded = [
             "if-shell",
             "-F",

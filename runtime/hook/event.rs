@@ -1,13 +1,17 @@
 //! What each kind of event means for the session's turns, and for the handlers.
+//!
+//! An event is first planned, which runs the guests and changes nothing, and then applied. So the guests can run
+//! on the last known seat while tmux is still confirming it.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::Hook;
-use crate::agents::turn::Origin;
-use crate::conversation::{Conversation, Focus, View};
-use crate::dispatch::{Dispatched, Occasion, dispatch};
+use crate::agents::turn::{Origin, Prompt};
+use crate::conversation::{Conversation, Focus};
+use crate::dispatch::{Dispatched, Occasion, Prepared};
+use crate::indicator::Review;
 use crate::log;
 use crate::pair::Part;
 use crate::policy::Policy;
@@ -16,15 +20,45 @@ use crate::sandbox::wit::handler::{Event, Notice, ToolCall};
 use crate::scene::Scene;
 use crate::session::Fate;
 
+pub(super) struct Plan {
+    finding: Finding,
+    prepared: Result<Option<Prepared>>,
+}
+
+/// What the host found out about the event's turn.
+enum Finding {
+    Nothing,
+    /// A prompt that mutes its turn.
+    Mute,
+    Submitted(Vec<Prompt>),
+    /// The turn is under way, and not muted.
+    Clear,
+    Stopped(Ending),
+}
+
+enum Ending {
+    Open,
+    Muted,
+    /// No handler was called, for this reason.
+    Unhandled(&'static str),
+    Unknown(anyhow::Error),
+}
+
+impl Plan {
+    fn just(finding: Finding) -> Self {
+        Self { finding, prepared: Ok(None) }
+    }
+}
+
 impl Hook {
-    /// Follows the turn, and runs the event's handlers. With a `broken` config there are none.
-    pub(super) fn handle(&mut self, broken: bool) -> Result<Dispatched> {
-        let runtime = Arc::clone(&self.runtime);
-        let handlers = Self::handlers(&runtime, self.kind, Part::of(self.seat.as_ref()));
+    /// Works out the event's turn, and runs its handlers.
+    pub(super) fn plan(&self) -> Plan {
+        let handlers = Self::handlers(&self.runtime, self.kind, Part::of(self.seat.as_ref()));
         match self.kind {
-            EventKind::Prompt if broken => self.mute().map(|()| Dispatched::default()),
+            EventKind::Prompt if self.broken_config => Plan::just(Finding::Mute),
             EventKind::Prompt => self.prompt(&handlers),
-            EventKind::Stop => self.stop(&handlers, broken),
+            EventKind::Stop => self.stop(&handlers),
+            _ if handlers.is_empty() => Plan::just(Finding::Nothing),
             kind if kind.is_tool() => self.tool(handlers),
             _ => self.notice(&handlers),
         }
@@ -39,138 +73,72 @@ impl Hook {
         conversation
     }
 
-    fn dispatch(
+    fn prepare(
         &self,
         conversation: Conversation,
         event: Event,
         muted: bool,
         bytes: usize,
         handlers: &[&Policy],
-    ) -> Result<Dispatched> {
+    ) -> Result<Option<Prepared>> {
         if handlers.is_empty() {
-            return Ok(Dispatched::default());
+            return Ok(None);
         }
         let scene =
             Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), &self.payload.cwd());
-        let mut scene = scene.map_err(|error| anyhow::anyhow!("{error:#}; nothing is sent until that is fixed"))?;
-        (scene.rehearsal, scene.review) = (self.rehearsal, self.review.clone());
-        let done = dispatch(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers);
-        done.failures.iter().for_each(|failure| self.runtime.problem(failure));
-        Ok(done)
+        let mut scene = scene.map_err(|error| anyhow!("{error:#}; nothing is sent until that is fixed"))?;
+        scene.rehearsal = self.rehearsal;
+        Ok(Some(Prepared::new(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers)))
     }
 
-    /// Records a mute before anything else can go wrong.
-    fn mute(&mut self) -> Result<()> {
-        if let Some(id) = self.payload.turn() {
-            self.session.data.ledger.mute(id);
-            self.session.data.ledger.capture(id, &[]);
-        }
-        self.session.save()
-    }
-
-    fn prompt(&mut self, handlers: &[&Policy]) -> Result<Dispatched> {
-        let text = self.payload.prompt.as_deref().context("the hook's payload has no prompt")?;
-        let (id, prompts, bytes) = (self.payload.turn().cloned(), self.agent.submitted(text), text.len());
-        let mut conversation = self.conversation(Focus::Submitted { id: id.clone(), prompts: prompts.clone() });
-        let woken = prompts.iter().any(|prompt| prompt.origin == Origin::WakeUp);
-        // A wake-up may wait for the next turn, so whose mute it carries is settled where it is taken in.
+    fn prompt(&self, handlers: &[&Policy]) -> Plan {
+        let text = match self.payload.prompt.as_deref().context("the hook's payload has no prompt") {
+            Ok(text) => text,
+            Err(error) => return Plan { finding: Finding::Nothing, prepared: Err(error) },
+        };
+        let prompts = self.agent.submitted(text);
+        let woken = is_woken(&prompts);
+        let mut conversation =
+            self.conversation(Focus::Submitted { id: self.payload.turn().cloned(), prompts: prompts.clone() });
         let muted = (!woken || !handlers.is_empty()) && conversation.muted();
-        if muted && !woken {
-            self.attempt(Self::mute);
-        } else if let Some(id) = id {
-            let ledger = &mut self.session.data.ledger;
-            let fresh = ledger.open.as_ref().is_none_or(|open| open.id != id);
-            ledger.capture(&id, &prompts);
-            ledger.clear = (!woken && (fresh || ledger.clear.as_ref() == Some(&id))).then_some(id);
-        }
+        // A wake-up may wait for the next turn, so whose mute it carries is settled where it is taken in.
+        let finding = if muted && !woken { Finding::Mute } else { Finding::Submitted(prompts) };
         if handlers.is_empty() || conversation.current().is_err() {
-            return Ok(Dispatched::default());
+            return Plan::just(finding);
         }
-        self.dispatch(conversation, Event::Prompt, muted, bytes, handlers)
+        Plan { finding, prepared: self.prepare(conversation, Event::Prompt, muted, text.len(), handlers) }
     }
 
-    fn stop(&mut self, handlers: &[&Policy], broken: bool) -> Result<Dispatched> {
-        let (id, running) = (self.payload.turn().cloned(), self.payload.running_tasks());
-        let reply = self
-            .payload
-            .last_assistant_message
-            .as_deref()
-            .map(str::trim)
-            .filter(|reply| !reply.is_empty())
-            .map(str::to_owned);
-        let mut conversation = self.conversation(Focus::Stopped { id: id.clone(), reply, running: running.clone() });
-        // None if it is muted, and an error if it is not known whose it is.
-        let turn: Result<Option<View>> = match handlers {
-            _ if conversation.known_muted() => Ok(None),
-            [] if broken => Err(anyhow::anyhow!("the config does not parse")),
-            [] => Err(anyhow::anyhow!("no enabled policy handles it")),
-            _ => conversation.current().map(|view| Some(view).filter(|view| !view.muted)),
+    fn stop(&self, handlers: &[&Policy]) -> Plan {
+        let payload = &self.payload;
+        let reply = payload.last_assistant_message.as_deref().map(str::trim).filter(|reply| !reply.is_empty());
+        let (id, reply, running) = (payload.turn().cloned(), reply.map(str::to_owned), payload.running_tasks());
+        let mut conversation = self.conversation(Focus::Stopped { id, reply, running });
+        let (ending, bytes) = match handlers {
+            _ if self.broken_config => (Ending::Unhandled("the config does not parse"), 0),
+            _ if conversation.known_muted() => (Ending::Muted, 0),
+            [] => (Ending::Unhandled("no enabled policy handles it"), 0),
+            _ => match conversation.current() {
+                Ok(view) => (if view.muted { Ending::Muted } else { Ending::Open }, view.bytes()),
+                Err(error) => return Plan::just(Finding::Stopped(Ending::Unknown(error))),
+            },
         };
-        let continued = self.payload.stop_hook_active == Some(true);
-        let done = match &turn {
-            Ok(view) => self.dispatch(
-                conversation,
-                Event::Stop(continued),
-                view.is_none(),
-                view.as_ref().map_or(0, View::bytes),
-                handlers,
-            ),
-            Err(_) => Ok(Dispatched::default()),
-        };
-
-        let fate = match (&turn, &done) {
-            (_, Ok(done)) if !done.sent.is_empty() => {
-                Fate::Sent(done.sent.iter().map(|sent| sent.id.clone()).collect())
-            }
-            (Err(error), _) | (_, Err(error)) => Fate::Kept(format!("{error:#}")),
-            (Ok(None), _) => Fate::Kept("muted".into()),
-            (_, Ok(done)) if !done.answer.block_stop.is_empty() => Fate::Kept("a policy made the model go on".into()),
-            (_, Ok(done)) => {
-                let why = done.failures.last().map(|failure| format!("{failure:#}")).or(done.notes.last().cloned());
-                Fate::Kept(why.unwrap_or("no policy sent it".into()))
-            }
-        };
-        if let (Fate::Kept(why), false) = (&fate, handlers.is_empty() || matches!(turn, Ok(Some(_)))) {
-            log::write(
-                &self.runtime.paths,
-                "hook",
-                &format!("turn {} not sent: {why}", id.as_ref().map_or("?", |id| id.as_str())),
-            );
-        }
-        let data = &mut self.session.data;
-        if let (Some(id), Ok(None)) = (&id, &turn) {
-            data.ledger.mute(id);
-        }
-        // A turn that a policy makes go on is still open.
-        if !done.as_ref().is_ok_and(|done| !done.answer.block_stop.is_empty()) {
-            data.ledger.open = None;
-        }
-        data.ledger.running = running;
-        data.record(id, fate);
-        if let (true, Err(error)) = (self.rehearsal, turn) {
-            self.runtime.problem(error);
-        }
-        done
+        let event = Event::Stop(payload.stop_hook_active == Some(true));
+        let prepared = self.prepare(conversation, event, matches!(ending, Ending::Muted), bytes, handlers);
+        Plan { finding: Finding::Stopped(ending), prepared }
     }
 
-    fn tool(&mut self, mut handlers: Vec<&Policy>) -> Result<Dispatched> {
-        if handlers.is_empty() {
-            return Ok(Dispatched::default());
-        }
-        let id = self.payload.turn().cloned();
-        let mut conversation = self.conversation(Focus::Within(id.clone()));
-        let ledger = &mut self.session.data.ledger;
-        let mut muted = (id.is_none() || ledger.clear != id) && conversation.muted();
-        if !muted {
-            ledger.clear = id;
-        }
+    fn tool(&self, mut handlers: Vec<&Policy>) -> Plan {
+        let (payload, ledger) = (&self.payload, &self.session.data.ledger);
+        let mut conversation = self.conversation(Focus::Within(payload.turn().cloned()));
+        let mut muted = payload.turn().is_none_or(|id| ledger.clear.as_ref() != Some(id)) && conversation.muted();
+        let finding = if muted { Finding::Nothing } else { Finding::Clear };
         // A background subagent works on for the turn that launched it.
-        if let Some(subagent) = self.payload.agent_id.as_ref().filter(|_| !muted && ledger.has_mutes()) {
+        if let Some(subagent) = payload.agent_id.as_ref().filter(|_| !muted && ledger.has_mutes()) {
             muted = conversation.current().is_err() || conversation.task_muted(subagent);
         }
         handlers.retain(|policy| !muted || policy.holds(&Grant::Verdict(Verdict::Deny)).unwrap_or(false));
 
-        let payload = &self.payload;
         let call = ToolCall {
             id: payload.tool_use_id.clone().unwrap_or_default(),
             name: payload.tool_name.clone().unwrap_or_default(),
@@ -184,21 +152,83 @@ impl Hook {
             EventKind::PostTool => Event::PostTool(call),
             _ => Event::PermissionRequest(call),
         };
-        self.dispatch(conversation, event, muted, bytes, &handlers)
+        Plan { finding, prepared: self.prepare(conversation, event, muted, bytes, &handlers) }
     }
 
-    fn notice(&mut self, handlers: &[&Policy]) -> Result<Dispatched> {
-        let (payload, conversation) = (&self.payload, self.conversation(Focus::Back(0)));
-        let data = &mut self.session.data;
-        let muted = payload.turn().is_some_and(|id| data.ledger.is_muted(id));
-        if matches!(self.kind, EventKind::StopFailure | EventKind::SessionEnd) {
-            data.ledger.open = None;
-        }
-        if self.kind == EventKind::StopFailure {
-            data.record(payload.turn().cloned(), Fate::Kept("the agent's turn failed".into()));
-        }
+    fn notice(&self, handlers: &[&Policy]) -> Plan {
+        let payload = &self.payload;
+        let muted = payload.turn().is_some_and(|id| self.session.data.ledger.is_muted(id));
         let detail =
             payload.source.clone().or(payload.reason.clone()).or(payload.agent_id.as_ref().map(ToString::to_string));
-        self.dispatch(conversation, Event::Other(Notice { name: self.kind.word().into(), detail }), muted, 0, handlers)
+        let event = Event::Other(Notice { name: self.kind.word().into(), detail });
+        Plan {
+            finding: Finding::Nothing,
+            prepared: self.prepare(self.conversation(Focus::Back(0)), event, muted, 0, handlers),
+        }
     }
+
+    /// Carries out what the handlers asked for, and brings the session up to date.
+    pub(super) fn apply(&mut self, plan: Plan, review: Option<&Review>) -> Result<Dispatched> {
+        let done = plan.prepared.map(|prepared| prepared.map(|prepared| prepared.commit(review)).unwrap_or_default());
+        done.iter().flat_map(|done| &done.failures).for_each(|failure| self.runtime.problem(failure));
+        let (id, data) = (self.payload.turn().cloned(), &mut self.session.data);
+        match (plan.finding, id) {
+            (Finding::Stopped(ending), _) => self.record_stop(ending, &done),
+            (Finding::Mute, Some(id)) => {
+                data.ledger.mute(&id);
+                data.ledger.capture(&id, &[]);
+            }
+            (Finding::Submitted(prompts), Some(id)) => {
+                let ledger = &mut data.ledger;
+                let clear_so_far =
+                    ledger.open.as_ref().is_none_or(|open| open.id != id) || ledger.clear.as_ref() == Some(&id);
+                ledger.capture(&id, &prompts);
+                ledger.clear = (clear_so_far && !is_woken(&prompts)).then_some(id);
+            }
+            (Finding::Clear, id) => data.ledger.clear = id,
+            (_, id) if self.kind == EventKind::StopFailure => {
+                data.ledger.open = None;
+                data.record(id, Fate::Kept("the agent's turn failed".into()));
+            }
+            _ if self.kind == EventKind::SessionEnd => data.ledger.open = None,
+            _ => {}
+        }
+        done
+    }
+
+    fn record_stop(&mut self, ending: Ending, done: &Result<Dispatched>) {
+        let (id, data) = (self.payload.turn(), &mut self.session.data);
+        let blocked = done.as_ref().is_ok_and(|done| !done.answer.block_stop.is_empty());
+        let fate = match (&ending, done) {
+            (_, Ok(done)) if !done.sent.is_empty() => {
+                Fate::Sent(done.sent.iter().map(|sent| sent.id.clone()).collect())
+            }
+            (Ending::Unknown(error), _) | (_, Err(error)) => Fate::Kept(format!("{error:#}")),
+            (Ending::Muted, _) => Fate::Kept("muted".into()),
+            (Ending::Unhandled(why), _) => Fate::Kept((*why).into()),
+            _ if blocked => Fate::Kept("a policy made the model go on".into()),
+            (_, Ok(done)) => {
+                let why = done.failures.last().map(|failure| format!("{failure:#}")).or(done.notes.last().cloned());
+                Fate::Kept(why.unwrap_or("no policy sent it".into()))
+            }
+        };
+        if let (Fate::Kept(why), Ending::Muted | Ending::Unknown(_)) = (&fate, &ending) {
+            let turn = id.map_or("?", |id| id.as_str());
+            log::write(&self.runtime.paths, "hook", &format!("turn {turn} not sent: {why}"));
+        }
+        match (ending, id) {
+            (Ending::Muted, Some(id)) => data.ledger.mute(id),
+            (Ending::Unknown(error), _) if self.rehearsal => self.runtime.problem(error),
+            _ => {}
+        }
+        if !blocked {
+            data.ledger.open = None;
+        }
+        data.ledger.running = self.payload.running_tasks();
+        data.record(id.cloned(), fate);
+    }
+}
+
+fn is_woken(prompts: &[Prompt]) -> bool {
+    prompts.iter().any(|prompt| prompt.origin == Origin::WakeUp)
 }

@@ -17,13 +17,15 @@ pub(super) enum Fallback {
     /// A later event will.
     Later,
     /// A prompt, of which `new` says whether it begins a turn.
-    Submitted { new: bool },
+    Submitted {
+        new: bool,
+    },
     Now(Action),
 }
 
 impl Hook {
-    /// Reports what comes before the handlers run, and sets the review that their messages will carry.
-    pub(super) fn open_review(&mut self) -> Fallback {
+    /// Reports what comes before the handlers take effect, and gives the review that their messages will carry.
+    pub(super) fn open_review(&mut self) -> (Option<Review>, Fallback) {
         use EventKind::{Prompt, SessionEnd, Stop, StopFailure};
         let prompt = match self.kind {
             Prompt | Stop | StopFailure => self.payload.turn(),
@@ -31,10 +33,11 @@ impl Hook {
             _ => None,
         };
         let review = self.seat.as_ref().zip(prompt);
-        let review = review.and_then(|(seat, prompt)| Review::new(&self.runtime.paths, seat, &self.payload.session_id, prompt));
-        let Some(mut review) = review else { return Fallback::Later };
+        let review =
+            review.and_then(|(seat, prompt)| Review::new(&self.runtime.paths, seat, &self.payload.session_id, prompt));
+        let Some(mut review) = review else { return (None, Fallback::Later) };
         let fallback = match self.kind {
-            Prompt if self.all_from(Origin::WakeUp) => return Fallback::Later,
+            Prompt if self.all_from(Origin::WakeUp) => return (None, Fallback::Later),
             Stop => self.stopped(&mut review),
             kind => {
                 let (paths, reviews) = (&self.runtime.paths, self.session.data.reviews.get_or_insert_default());
@@ -46,32 +49,37 @@ impl Hook {
                     StopFailure if reviews.is_waiting(&review.prompt) => Fallback::Later,
                     StopFailure => Fallback::Now(Action::Skip),
                     _ => {
-                        review.report(paths, Action::Cancel { prompt_ids: std::mem::take(reviews).open().cloned().collect() });
-                        return Fallback::Later;
+                        review.report(
+                            paths,
+                            Action::Cancel { prompt_ids: std::mem::take(reviews).open().cloned().collect() },
+                        );
+                        return (None, Fallback::Later);
                     }
                 }
             }
         };
-        self.review = Some(review);
-        fallback
+        (Some(review), fallback)
     }
 
     /// Settles the review, unless a message now carries it or its turn goes on.
-    pub(super) fn close_review(&mut self, fallback: Fallback, done: Option<&Dispatched>) {
-        let (Some(review), Some(seat)) = (self.review.take(), &self.seat) else { return };
+    pub(super) fn close_review(&mut self, review: Option<Review>, fallback: Fallback, done: Option<&Dispatched>) {
+        let (Some(review), Some(seat)) = (review, &self.seat) else { return };
         let mut sent = done.into_iter().flat_map(|done| &done.sent);
         let action = match fallback {
             _ if sent.any(|sent| seat.find(&sent.target).is_ok_and(|pane| review.is_for(pane))) => None,
             _ if done.is_some_and(|done| !done.answer.block_stop.is_empty()) => return,
             // These stay open, as the indicator expects to hear of them at their stop too.
-            Fallback::Submitted { new } if self.session.data.ledger.is_muted(&review.prompt) || new && self.all_from(Origin::Peer) => {
+            Fallback::Submitted { new }
+                if self.session.data.ledger.is_muted(&review.prompt) || new && self.all_from(Origin::Peer) =>
+            {
                 return review.report(&self.runtime.paths, Action::Skip);
             }
             Fallback::Submitted { new: true } if self.is_bare_directive() => Some(Action::Skip),
             Fallback::Submitted { .. } | Fallback::Later => return,
             Fallback::Now(action) => Some(action),
         };
-        if let (true, Some(action)) = (self.session.data.reviews.get_or_insert_default().settle(&review.prompt), action) {
+        if let (true, Some(action)) = (self.session.data.reviews.get_or_insert_default().settle(&review.prompt), action)
+        {
             review.report(&self.runtime.paths, action);
         }
     }
@@ -91,7 +99,8 @@ impl Hook {
     fn stopped(&mut self, review: &mut Review) -> Fallback {
         let running = self.payload.running_tasks();
         let reply = self.payload.last_assistant_message.as_deref().map(|reply| reply.trim().to_owned());
-        let mut conversation = self.conversation(Focus::Stopped { id: Some(review.prompt.clone()), reply, running: running.clone() });
+        let mut conversation =
+            self.conversation(Focus::Stopped { id: Some(review.prompt.clone()), reply, running: running.clone() });
         let muted = conversation.known_muted();
         if muted {
             conversation.patience = Duration::ZERO;
@@ -105,7 +114,8 @@ impl Hook {
 
         let others = reviews.open().filter(|prompt| **prompt != review.prompt).count();
         let depth = if others == 0 { 1 } else { 1 + others + OTHER_TURNS };
-        let turns: Result<Vec<_>, _> = (0..depth).map_while(|index| conversation.turn(index).map(|turn| turn.cloned()).transpose()).collect();
+        let turns: Result<Vec<_>, _> =
+            (0..depth).map_while(|index| conversation.turn(index).map(|turn| turn.cloned()).transpose()).collect();
         if let Ok(turns) = turns {
             let leftovers = reviews.sweep(&review.prompt, &answered, &turns, &running);
             if !leftovers.abandoned.is_empty() {

@@ -4,6 +4,7 @@ mod event;
 mod indicator;
 pub mod rehearsal;
 mod sandboxed;
+mod seat;
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -15,16 +16,15 @@ use crate::agents::Agent;
 use crate::agents::payload::{Answer, Payload};
 use crate::delivery::outbox::Receipt;
 use crate::dispatch::Dispatched;
-use crate::indicator::Review;
-use crate::pair::owner::{self, Inquiry, Standing};
+use crate::pair::owner::Inquiry;
 use crate::pair::{Part, Seat};
 use crate::paths::Paths;
-use crate::policy::grant::{EventKind, Role};
+use crate::policy::grant::EventKind;
 use crate::policy::manifest::Place;
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
-use crate::session::{self, SessionFile};
-use crate::{child, delivery, limits, log, upkeep};
+use crate::session::SessionFile;
+use crate::{child, delivery, limits, upkeep};
 
 /// How the runner was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -52,8 +52,8 @@ struct Hook {
     payload: Payload,
     session: SessionFile,
     seat: Option<Seat>,
-    /// What the indicator is to hear about, while the handlers run.
-    review: Option<Review>,
+    /// Set when the config does not parse, and so there are no policies.
+    broken_config: bool,
     rehearsal: bool,
 }
 
@@ -72,13 +72,14 @@ pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
     };
     let runtime = Arc::new(Runtime::new(paths.clone(), policies));
     let session = SessionFile::new(paths, agent, &payload.session_id);
-    let mut hook = Hook { runtime, agent, kind, payload, session, seat: None, review: None, rehearsal: false };
+    let mut hook =
+        Hook { runtime, agent, kind, payload, session, seat: None, broken_config: broken.is_some(), rehearsal: false };
     let speaks = matches!(kind, EventKind::Prompt | EventKind::Stop);
     if let Some(error) = broken.as_ref().filter(|_| speaks) {
         hook.runtime.problem(format!("{error:#}; nothing is sent until that is fixed"));
     }
 
-    let mut answer = hook.respond(inquiry, broken.is_some()).unwrap_or_else(|error| {
+    let mut answer = hook.respond(inquiry).unwrap_or_else(|error| {
         hook.runtime.problem(error);
         Answer::default()
     });
@@ -102,7 +103,7 @@ impl Hook {
             .collect()
     }
 
-    fn respond(&mut self, inquiry: Option<Inquiry>, broken: bool) -> Result<Answer> {
+    fn respond(&mut self, inquiry: Option<Inquiry>) -> Result<Answer> {
         let runtime = Arc::clone(&self.runtime);
         let wanted =
             [Part::Host, Part::Reviewer].into_iter().any(|part| !Self::handlers(&runtime, self.kind, part).is_empty());
@@ -114,10 +115,14 @@ impl Hook {
         }
         self.attempt(|hook| hook.session.open());
         let asks_tmux = matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::SessionStart);
-        let mut placed = true;
-        match inquiry.or_else(|| asks_tmux.then(|| Inquiry::start(Some(self.agent)))) {
-            Some(inquiry) => placed = self.attempt(|hook| hook.take_seat(inquiry)),
-            None => self.seat = self.session.data.seat.clone(),
+        self.seat = self.session.data.seat.clone();
+        let (mut placed, mut early) = (true, None);
+        if let Some(inquiry) = inquiry.or_else(|| asks_tmux.then(|| Inquiry::start(Some(self.agent)))) {
+            // A pair is most likely still there, and this is time that would be spent waiting for tmux.
+            let assumed = self.seat.clone().filter(|seat| seat.part().is_in(Place::Pair));
+            early = assumed.is_some().then(|| self.plan());
+            placed = self.attempt(|hook| hook.take_seat(inquiry));
+            early = early.filter(|_| self.seat == assumed);
         }
 
         // Outside a pair, prompts are followed only for a policy that works there.
@@ -143,9 +148,10 @@ impl Hook {
         if self.kind == EventKind::SessionEnd && upkeep::sweep_is_due(&runtime.paths) {
             child::detach(&["sweep"])?;
         }
-        let fallback = self.open_review();
-        let done = self.handle(broken);
-        self.close_review(fallback, done.as_ref().ok());
+        let (review, fallback) = self.open_review();
+        let plan = early.unwrap_or_else(|| self.plan());
+        let done = self.apply(plan, review.as_ref());
+        self.close_review(review, fallback, done.as_ref().ok());
         let Dispatched { answer: own, .. } = done?;
         answer = Answer { context: [answer.context, own.context].concat(), input: answer.input, ..own };
         Ok(answer)
@@ -154,62 +160,6 @@ impl Hook {
     /// Runs a step that the rest can do without, and says whether it worked.
     fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> bool {
         step(self).inspect_err(|error| self.runtime.problem(error)).is_ok()
-    }
-
-    fn take_seat(&mut self, inquiry: Inquiry) -> Result<()> {
-        let (runtime, before) = (&self.runtime, self.session.data.seat.take());
-        if Part::of(before.as_ref()).is_in(Place::Pair) {
-            // The pair is most likely still there, and this is time that would be spent waiting.
-            runtime.preload(Role::Classifier);
-            let handlers = Self::handlers(runtime, self.kind, Part::of(before.as_ref()));
-            handlers.iter().for_each(|policy| drop(policy.load()));
-            if self.kind == EventKind::Stop && !handlers.is_empty() {
-                runtime.preload(Role::Filter);
-            }
-        }
-        if inquiry.is_in_tmux() {
-            upkeep::revive(&runtime.paths).unwrap_or_else(|error| runtime.problem(error));
-        }
-        let standing = inquiry.finish(&runtime.paths, Some((self.agent, &self.payload.session_id)));
-        match standing
-            .inspect_err(|_| self.session.data.seat = before.clone())
-            .context("cannot tell whether this pane is in a pair")?
-        {
-            Standing::Seated(seat) => self.seat = Some(*seat),
-            Standing::Outside => {}
-            Standing::Nested if self.kind == EventKind::Stop => {
-                log::write(&runtime.paths, "hook", "ignored a nested agent: not-pane-owner")
-            }
-            Standing::Nested => {}
-            Standing::Lost(advice) => {
-                let told = self.session.data.problems.iter().any(|problem| problem.text == advice);
-                if !told && owner::may_be_paired(&runtime.paths, self.agent) {
-                    runtime.problem(advice);
-                }
-            }
-        }
-        if let Some(before) =
-            before.filter(|before| before.part() == Part::Host && Part::of(self.seat.as_ref()) != Part::Host)
-        {
-            if self.seat.is_some() && session::pane_link(&runtime.paths, before.own()).is_symlink() {
-                let reviewer = before.reviewer().map_or("", |pane| pane.id.as_str());
-                runtime.problem(format!(
-                    "the reviewer in pane {reviewer} is gone, so nothing is forwarded; `kibitz start` seats another"
-                ));
-            }
-            delivery::troubles(&runtime.paths, &before)
-                .into_iter()
-                .for_each(|trouble| self.session.data.note_problem(trouble));
-        }
-        Ok(())
-    }
-
-    fn remember_seat(&mut self) -> Result<()> {
-        self.session.create()?;
-        self.session.data.transcript = self.payload.transcript_path.clone();
-        let Some(seat) = &self.seat else { return Ok(()) };
-        self.session.data.seat = Some(seat.clone());
-        self.session.claim(seat.own())
     }
 
     /// Writes out what there is to keep, and adds what the user has not been told yet.

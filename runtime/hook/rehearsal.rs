@@ -83,10 +83,10 @@ impl Rehearsal {
             payload,
             session,
             seat: Some(self.seat.clone()),
-            review: None,
+            broken_config: false,
             rehearsal: true,
         };
-        let done = hook.handle(false)?;
+        let done = hook.apply(hook.plan(), None)?;
         hook.session.save()?;
         let answer = done.answer.render(self.agent, kind, &hook.payload.hook_event_name);
         Ok((done, answer))

@@ -64,9 +64,11 @@ pub fn reviewer_agent(pane: &Pane) -> Option<Agent> {
 impl Seat {
     /// The seat of `pane` among `panes`, which may include other windows'.
     pub fn among(tmux: &Tmux, pane: &PaneId, panes: &[Pane]) -> Option<Self> {
-        let own = panes.iter().find(|other| other.id == *pane)?.clone();
+        // Titles change all the time, and would keep two looks at one seat from being equal.
+        let untitled = |pane: &Pane| Pane { title: String::new(), ..pane.clone() };
+        let own = untitled(panes.iter().find(|other| other.id == *pane)?);
         let mut others: Vec<_> =
-            panes.iter().filter(|other| other.window == own.window && other.id != own.id).cloned().collect();
+            panes.iter().filter(|other| other.window == own.window && other.id != own.id).map(untitled).collect();
         // A window that is linked into several sessions is listed once for each.
         others.sort_by(|a, b| a.id.cmp(&b.id));
         others.dedup();

@@ -11,6 +11,9 @@ use crate::limits;
 
 /// How often a running guest's time is checked.
 const TICK: Duration = Duration::from_millis(50);
+/// At first it is checked at every call and loop instead. Most guests are done before that has cost as much as
+/// starting a thread would.
+const EAGER_CHECKS: u32 = 1000;
 
 /// A budget that a guest has used up. It ends the call.
 #[derive(Clone, Debug)]
@@ -58,8 +61,8 @@ impl Clock {
     }
 }
 
-pub(super) fn impose(store: &mut Store<Guest>, input_bytes: usize) -> wasmtime::Result<()> {
-    // Fuel alone would let a guest stall in instructions that are slow for their price, or in WASI calls.
+/// Starts the thread that makes running guests check their time.
+fn start_ticker() {
     static TICKER: Once = Once::new();
     TICKER.call_once(|| {
         std::thread::spawn(|| {
@@ -69,11 +72,23 @@ pub(super) fn impose(store: &mut Store<Guest>, input_bytes: usize) -> wasmtime::
             }
         });
     });
+}
+
+pub(super) fn impose(store: &mut Store<Guest>, input_bytes: usize) -> wasmtime::Result<()> {
+    // Fuel alone would let a guest stall in instructions that are slow for their price, or in WASI calls.
     store.data_mut().access.clock = Clock::start();
-    store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|store| match store.data().access.clock.left() {
-        Duration::ZERO => Err(Spent::time().into()),
-        _ => Ok(UpdateDeadline::Continue(1)),
+    store.set_epoch_deadline(0);
+    let mut checks = 0;
+    store.epoch_deadline_callback(move |store| {
+        if store.data().access.clock.left().is_zero() {
+            return Err(Spent::time().into());
+        }
+        checks += 1;
+        if checks < EAGER_CHECKS {
+            return Ok(UpdateDeadline::Continue(0));
+        }
+        start_ticker();
+        Ok(UpdateDeadline::Continue(1))
     });
     store.limiter(|guest| &mut guest.allocator);
     store.set_hostcall_fuel(limits::TRANSFER_BYTES);
