@@ -45,9 +45,9 @@ pub struct AgentProcess {
 }
 
 impl AgentProcess {
-    /// The process, unless it has exited.
+    /// The process, unless it has exited or has replaced itself with another program.
     pub fn alive(&self) -> Option<Process> {
-        system::process(self.pid).filter(|process| process.started == self.started)
+        system::process(self.pid).filter(|process| process.agent() == Some(*self))
     }
 
     pub fn args(&self) -> Vec<String> {
