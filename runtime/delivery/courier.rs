@@ -29,6 +29,11 @@ const IDLE: Duration = Duration::from_secs(3);
 const IDLE_LOOK: Duration = Duration::from_secs(1);
 /// How long a busy agent has to show a paste.
 const ECHO: Duration = Duration::from_secs(3);
+/// How long after a paste another courier may still send its key. Later on, the draft could be the user's own.
+const HAND_OVER: Duration = Duration::from_secs(10);
+/// How long an agent may still look busy after the user has cancelled its turn at a dialog. Codex would queue a
+/// message typed then, and hand it back as a draft when the turn ends.
+const CANCELLING: Duration = Duration::from_secs(2);
 
 struct Courier<'a> {
     queue: &'a Queue,
@@ -40,6 +45,8 @@ struct Courier<'a> {
     /// When the receiver was last looked at for want of a receipt, and since when it has been idle.
     watched: Instant,
     idle_since: Option<Instant>,
+    /// When a dialog was last seen in the way.
+    dialog_seen: Option<Instant>,
 }
 
 /// What can be done about a message now.
@@ -99,6 +106,7 @@ pub fn run(queue: &Queue) -> Result<()> {
         backoff: FIRST_LOOK,
         watched: Instant::now(),
         idle_since: None,
+        dialog_seen: None,
     };
     loop {
         let locked = queue.lock()?;
@@ -142,6 +150,11 @@ impl Courier<'_> {
             return Ok(left);
         }
         let hold = match survey(self.queue, message) {
+            Way::Clear { composer: Composer::Empty { busy: true }, .. }
+                if self.dialog_seen.is_some_and(|seen| seen.elapsed() < CANCELLING) =>
+            {
+                return Ok(SLOWEST_LOOK);
+            }
             Way::Clear { look, receiver, composer: Composer::Empty { busy } } => {
                 self.backoff = FIRST_LOOK;
                 let is_new = self.announced.replace(entry.id.clone()).as_ref() != Some(&entry.id);
@@ -155,6 +168,9 @@ impl Courier<'_> {
             Way::Held(hold) => hold,
             Way::Closed(cause) => return self.queue.advance(entry, State::Failed(cause)).map(|_| Duration::ZERO),
         };
+        if hold == Hold::Dialog {
+            self.dialog_seen = Some(Instant::now());
+        }
         // The first looks often catch the last message on its way in, which is no news.
         if self.backoff > 4 * FIRST_LOOK && entry.state != State::Held(hold) {
             self.queue.advance(entry, State::Held(hold))?;
@@ -182,7 +198,8 @@ impl Courier<'_> {
         };
         let Some(typed) = self.queue.advance(entry, State::Typed)? else { return Ok(Duration::ZERO) };
         (self.has_typed, self.idle_since) = (true, None);
-        match look.write(&self.queue.paths, &message.from.tmux, &(keyboard::paste(receiver, &text) + key)) {
+        let bytes = keyboard::paste(receiver, &text) + key;
+        match look.write_marking(&self.queue.paths, &message.from.tmux, &bytes, key.is_empty().then_some(&entry.id)) {
             Ok(false) => return self.queue.advance(&typed, State::Queued).map(|_| FIRST_LOOK),
             Ok(true) if key.is_empty() && !self.submit_once_seen(message, &text) => {
                 self.queue.advance(&typed, State::Unconfirmed(Doubt::Withheld))?;
@@ -220,11 +237,27 @@ impl Courier<'_> {
         false
     }
 
+    /// Submits a message that a killed courier left in the composer, where it would hold all the others.
+    fn take_over(&self, entry: &Entry, receiver: Agent) -> Result<()> {
+        let message = self.queue.lock()?.read(entry).ok().filter(|_| self.queue.age(entry) < HAND_OVER);
+        if !message
+            .is_some_and(|message| self.submit_once_seen(&message, &frame::for_receiver(receiver, &message.text)))
+        {
+            self.queue.advance(entry, State::Unconfirmed(Doubt::Withheld))?;
+        }
+        Ok(())
+    }
+
     /// Gives up on the receipts of typed messages once their agent has gone, or has been idle a while.
     fn watch(&mut self, typed: &[Entry], oldest: Option<Message>) -> Result<()> {
         self.watched = Instant::now();
-        let (doubtful, doubt) = match oldest.map_or(Way::Closed(Cause::Damaged), |message| survey(self.queue, &message))
+        let way = oldest.map_or(Way::Closed(Cause::Damaged), |message| survey(self.queue, &message));
+        if let Way::Clear { look, receiver, composer: Composer::Draft { .. } } = &way
+            && let Some(entry) = typed.iter().find(|entry| look.awaits_key.as_ref() == Some(&entry.id))
         {
+            return self.take_over(entry, receiver.agent);
+        }
+        let (doubtful, doubt) = match way {
             Way::Closed(_) => (&typed[..1], Doubt::AgentGone),
             Way::Clear { composer: Composer::Empty { busy: false } | Composer::Draft { busy: false, .. }, .. } => {
                 let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed() >= IDLE;
