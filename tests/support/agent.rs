@@ -137,6 +137,13 @@ impl Agent {
         whole_lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
     }
 
+    /// Empties the record of events and input.
+    pub fn forget(&self) {
+        for record in ["events", "input"] {
+            fs::write(self.file(record), "").unwrap();
+        }
+    }
+
     /// Every byte that the agent has read from its terminal.
     pub fn input(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.file("input")).unwrap()).into_owned()
