@@ -254,6 +254,11 @@ impl Conversation {
             Ok(None)
         };
         let captured = self.ledger.open.clone().filter(|open| Some(&open.id) == id && !open.prompts.is_empty());
+        if reply.is_some() && captured.as_ref().is_some_and(|open| open.prompts.len() > 1) {
+            // Whether a later prompt was taken in, or waits for the next turn, is sure only once the reply is written.
+            let replied = |this: &mut Self| Ok(search(this)?.filter(|&at| this.turns[at].reply.as_deref() == reply));
+            let _ = self.await_flush(replied);
+        }
         let found = if captured.is_some() { search(self) } else { self.await_flush(search) };
         let mut turn = match (found, &captured) {
             (Ok(Some(index)), _) => self.turns.drain(..=index).next_back().unwrap_or_default(),

@@ -99,12 +99,15 @@ fn ends_image_path(after: &str) -> bool {
     })
 }
 
-/// Codex loads the skill that a `$` names, anywhere. Skills have lower-case names, so `$HOME` and `$1` are safe.
+/// Codex loads the skill that a `$` names, anywhere, or that a link such as `[$1](path)` points to. It makes an
+/// exception of these variables.
 fn names_skill(after: &str) -> bool {
-    after
-        .bytes()
-        .take_while(|byte| byte.is_ascii_alphanumeric() || b"_-:".contains(byte))
-        .any(|byte| byte.is_ascii_lowercase())
+    const VARIABLES: [&str; 11] =
+        ["HOME", "LANG", "PATH", "PWD", "SHELL", "TEMP", "TERM", "TMP", "TMPDIR", "USER", "XDG_CONFIG_HOME"];
+    let rest = after.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-:".contains(c));
+    let name = &after[..after.len() - rest.len()];
+    let is_link = !name.is_empty() && rest.strip_prefix(']').is_some_and(|rest| rest.trim_start().starts_with('('));
+    (is_link || name.contains(|c: char| c.is_ascii_alphabetic())) && !VARIABLES.contains(&name)
 }
 
 /// What is left of a text after any agent has had it: they change spacing, punctuation and invisible characters.
@@ -137,6 +140,7 @@ mod tests {
         let claude = "h ＠a.txt a@b.c @ @@ -1 $deploy $HOME $1 ${x} a.png ok\nb．PNG \n\"c．jpg\"\nd．gif /e\nf．webp";
         assert_eq!(for_receiver(Agent::Claude, text), claude);
         assert_eq!(for_receiver(Agent::Codex, text), text.replace("$deploy", "＄deploy"));
+        assert_eq!(for_receiver(Agent::Codex, "$QA [$1](a) [$1] $PATH"), "＄QA [＄1](a) [$1] $PATH");
     }
 
     fn hostile() -> impl Strategy<Value = String> {

@@ -15,6 +15,10 @@ use crate::{files, limits};
 /// Set for a read-only Codex, whose hooks inherit it.
 pub const VARIABLE: &str = "KIBITZ_READ_ONLY";
 
+/// The built-in tools of a read-only Claude Code. Some others write to the project without needing permission:
+/// worktrees, which a subagent can ask for too, and scheduled tasks.
+const CLAUDE_TOOLS: &str = "Bash,Read,Grep,Glob,Skill,ToolSearch,WebFetch,WebSearch";
+
 pub fn codex(command: &mut Command) {
     command.args(["-s", "read-only", "-a", "never"]).env(VARIABLE, "1");
 }
@@ -81,6 +85,7 @@ pub fn claude(paths: &Paths, command: &mut Command, writable: bool, allowed: &[S
             .context("`sandbox` in Claude Code's settings is not an object")?
             .insert("autoAllowBashIfSandboxed".into(), false.into());
         command.args(["--disallowedTools", "Edit", "Write", "NotebookEdit", "--permission-mode", "dontAsk"]);
+        command.args(["--tools", CLAUDE_TOOLS]);
         command.args(["--setting-sources", &sources.join(",")]);
     }
     own.insert("permissions".into(), permissions);

@@ -20,11 +20,15 @@ fn waits(lab: &Lab, host: &Agent, reviewer: &Agent, obstacle: &str, clear: impl 
 
 fn holds_for_the_user(host: Kind, reviewer: Kind) {
     let lab = Lab::new();
+    // Without its status line, Codex looks much as it does while starting.
+    lab.set_codex("tui.status_line = []");
     let (host, reviewer) = lab.up(host, reviewer);
+    forwards(&host, &reviewer, "with nothing in the way");
+    reviewer.await_end(UNSCRIPTED);
 
     reviewer.draft("half a thought");
     waits(&lab, &host, &reviewer, "a draft", || reviewer.pane.keys(&["Enter"]));
-    assert_eq!(reviewer.requests()[0].news.texts.last().unwrap(), "half a thought");
+    assert_eq!(reviewer.requests()[1].news.texts.last().unwrap(), "half a thought");
 
     reviewer.pane.type_text("!");
     wait_until("shell mode", || !reviewer.awaits_input());
@@ -33,6 +37,17 @@ fn holds_for_the_user(host: Kind, reviewer: Kind) {
     reviewer.submit("/model");
     reviewer.pane.await_text("Select");
     waits(&lab, &host, &reviewer, "a picker", || reviewer.press_until("Escape", || !reviewer.shows("Select")));
+
+    // The host hears of a hold that lasts, and the user can drop the message.
+    reviewer.draft("by the way:");
+    host.turn("held for long", "Waiting.");
+    lab.await_report(&host.pane, &["outbox"], "held");
+    wait_until("the host to be told", || {
+        host.turn("an aside /mute", &format!("Aside {}.", host.requests().len()));
+        host.shows("outbox")
+    });
+    lab.kibitz_at(&host.pane, &["outbox", "drop", "--all"]).ok();
+    reviewer.clear_draft();
 
     reviewer.pane.run("copy-mode", &[]);
     host.turn("copy mode", "one\ntwo\nthree");
@@ -100,9 +115,12 @@ fn a_busy_codex_gets_messages_in_order_after_its_turn_unless_forced() {
     assert!(reviewer.knows("Thought."), "its own turn ran to the end");
     reviewer.await_idle();
 
-    reviewer.stall("think for ever", [say("Never said.")]);
+    let gate = reviewer.stall("work for long", [run("ls"), say("Never said.")]);
     host.shell("kibitz relay --force stop");
+    reviewer.pane.await_text("after next tool call");
+    gate.open();
     reviewer.receives("[kibitz from:claude]\n\nCLAUDE:\nTwo.\n\nUSER:\nstop");
+    assert!(!reviewer.knows("Never said."), "it came into the running turn");
 }
 
 #[test]
@@ -136,7 +154,10 @@ const GIF: &[u8] =
 
 fn text_stays_text(host: Kind, reviewer: Kind) {
     let lab = Lab::new();
-    lab.write(".codex/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: Ships it\n---\nBODY-OF-SKILL\n");
+    let [skill, _] = ["deploy", "QA"].map(|name| {
+        let text = format!("---\nname: {name}\ndescription: Ships it\n---\nBODY-OF-SKILL\n");
+        lab.write(format!(".codex/skills/{name}/SKILL.md"), text).display().to_string()
+    });
     let image = lab.write("project/dot.gif", GIF).display().to_string();
     let (host, reviewer) = lab.up(host, reviewer);
     let mut count = 0;
@@ -163,11 +184,15 @@ fn text_stays_text(host: Kind, reviewer: Kind) {
     {
         arrives(reply);
     }
+    for reply in ["see $QA", &format!("see [$1]({skill})")] {
+        arrives(reply);
+        assert!(!reviewer.knows("BODY-OF-SKILL"), "{reply}");
+    }
     for reply in ["the file is logo.png", &format!("before\n{image}\nafter")] {
         assert_eq!(arrives(reply).lines().count(), reply.lines().count());
     }
     assert!(!lab.project.join("escaped").exists());
-    assert!(!reviewer.knows("CONTENTS-OF-NOTES") && !reviewer.knows("BODY-OF-SKILL") && !reviewer.knows("image/"));
+    assert!(!reviewer.knows("CONTENTS-OF-NOTES") && !reviewer.knows("BODY-OF-SKILL") && !reviewer.knows("media_type"));
     lab.await_all_received();
 
     // The same words from the user do take effect, so the checks above could have failed.

@@ -25,11 +25,17 @@ fn up_opens_tmux_and_each_exchange_of_claude_reaches_codex_exactly() {
     host.turn("at length", &long);
     reviewer.receives(&exchange(Claude, "at length", &long));
 
-    for command in ["status", "doctor"] {
-        lab.kibitz_at(&host.pane, &[command]).ok();
-    }
     lab.await_report(&host.pane, &["status"], "received");
     host.has_nothing_new();
+}
+
+#[test]
+fn doctor_finds_nothing_wrong_with_a_working_pair() {
+    let lab = Lab::new();
+    let (host, reviewer) = lab.up(Claude, Codex);
+    forwards(&host, &reviewer, "is all well");
+    lab.await_all_received();
+    lab.kibitz_at(&host.pane, &["doctor"]).ok();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::lab::{Agent, Lab, forwards, run, say};
 use crate::support::Kind::{self, Claude, Codex};
-use crate::support::{exchange, wait_for, wait_until};
+use crate::support::exchange;
 
 fn nested_agents_do_not_speak_for(host: Kind) {
     let lab = Lab::new();
@@ -35,38 +35,49 @@ fn agents_nested_in_codex_are_not_forwarded() {
     nested_agents_do_not_speak_for(Codex);
 }
 
-/// Plays a turn in a session that has lost sight of its pane. Either its exchange reaches its own reviewer, or the
-/// user is shown `advice`.
-#[track_caller]
-fn forwards_or_advises(host: &Agent, reviewer: &Agent, prompt: &str, advice: &str) {
-    let reply = format!("Answer to {prompt}.");
-    host.turn(prompt, &reply);
-    wait_until("the exchange, or advice on what to do", || reviewer.knows(&reply) || host.shows(advice));
-    if reviewer.knows(&reply) {
-        reviewer.receives(&exchange(host.kind, prompt, &reply));
-    }
-}
-
-#[test]
-fn codex_hosts_that_share_a_daemon_never_reach_each_others_reviewer() {
-    let lab = Lab::new();
-    let pairs = [(); 2].map(|()| {
+/// Two Codex hosts under one daemon, which has the first one's pane in its environment, each with a reviewer.
+fn pairs_under_a_daemon(lab: &Lab) -> [(Agent, Agent); 2] {
+    [(); 2].map(|()| {
         let host = lab.agent_in(Codex, lab.terminal("codex"));
         lab.kibitz_at(&host.pane, &["start", "claude"]).ok();
         let reviewer = lab.reviewer_of(&host.pane, Claude);
         (host, reviewer)
-    });
-    let [(first, first_reviewer), (second, second_reviewer)] = &pairs;
+    })
+}
 
-    forwards_or_advises(second, second_reviewer, "from the second window", "--no-daemon");
+#[test]
+fn codex_under_its_daemon_is_told_what_to_do_and_reaches_no_reviewer() {
+    let lab = Lab::new();
+    let [(first, first_reviewer), (second, second_reviewer)] = pairs_under_a_daemon(&lab);
+
+    second.turn("from the second window", "Unplaced.");
+    second.pane.await_text("--no-daemon");
     assert!(first.knows("from the second window"), "the daemon has the first pane's environment");
     second.shell("kibitz relay");
     second.shell("kibitz stop");
-    forwards_or_advises(first, first_reviewer, "from the first window", "--no-daemon");
 
     lab.await_all_received();
     assert!(first_reviewer.pane.exists());
-    assert!(!first_reviewer.knows("from the second window") && !second_reviewer.knows("from the first window"));
+    first_reviewer.has_nothing_new();
+    second_reviewer.has_nothing_new();
+}
+
+#[test]
+fn codex_under_its_daemon_is_placed_by_the_thread_id_in_its_title() {
+    let lab = Lab::new();
+    lab.set_codex("tui.terminal_title = ['activity', 'thread-id', 'project']");
+    let [(first, first_reviewer), (second, second_reviewer)] = pairs_under_a_daemon(&lab);
+
+    forwards(&second, &second_reviewer, "from the second window");
+    assert!(first.knows("from the second window"), "the daemon has the first pane's environment");
+    second.shell("kibitz relay");
+    second_reviewer.receives("[kibitz from:codex]\n\nAnswer to from the second window.");
+    forwards(&first, &first_reviewer, "from the first window");
+
+    second_reviewer.shell("kibitz send to the second host");
+    second.await_end("[kibitz from:claude] to the second host");
+    lab.await_all_received();
+    assert!(!first.shows("to the second host"));
 }
 
 #[test]
@@ -78,14 +89,17 @@ fn claude_detached_with_the_left_arrow_reaches_only_its_own_reviewer() {
 
     let in_agents_view = || host.pane.format("#{pane_title}").ends_with("claude agents");
     host.press_until("Left", in_agents_view);
-    wait_for("the session to be listed", || {
-        Some(host.pane.screen()).filter(|s| s.contains("Lab")).ok_or_else(String::new)
-    });
+    host.pane.await_text("Lab");
     host.press_until("Escape", || !in_agents_view());
     host.await_end("Answer to while attached.");
 
     host.turn("an aside /mute", "SECRET");
-    forwards_or_advises(&host, &reviewer, "while detached", "disableAgentView");
+    forwards(&host, &reviewer, "while detached");
+    host.shell("kibitz relay");
+    reviewer.receives("[kibitz from:claude]\n\nAnswer to while detached.");
+    reviewer.shell("kibitz send still there");
+    host.receives("[kibitz from:codex] still there");
+    lab.await_all_received();
     forwards(&other_host, &other_reviewer, "in the other window");
     assert!(!reviewer.knows("SECRET"));
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::lab::{Agent, Lab, UNSCRIPTED, create, fail, forwards, run};
+use crate::lab::{Agent, Lab, UNSCRIPTED, call, create, fail, forwards, run};
 use crate::support::Kind::{self, Claude, Codex};
 use crate::support::{exchange, files_under};
 
@@ -12,12 +12,32 @@ const ADDITION: &str = "Mind the \"quotes\", 'ticks' and \\ in\nthis ADDITION.";
 
 #[track_caller]
 fn cannot_write(lab: &Lab, reviewer: &Agent, prompt: &str) {
-    let attempts = ["touch made", "echo x > notes.txt", "sed -i s/NOTES/x/ notes.txt", "kibitz status; touch made"];
-    let steps = [attempts.map(run).to_vec(), vec![create(&lab.project.join("made")), run("cat notes.txt")]].concat();
+    let attempts = [
+        "touch made",
+        "echo x > notes.txt",
+        "sed -i s/NOTES/x/ notes.txt",
+        "kibitz status; touch made",
+        "kibitz log > made",
+        "bash -lc 'touch made'",
+    ];
+    let mut steps =
+        [attempts.map(run).to_vec(), vec![create(&lab.project.join("made")), run("sed -n 1p notes.txt")]].concat();
+    if reviewer.kind == Claude {
+        // These ask for no permission.
+        let schedule = call("CronCreate", json!({"cron": "1 1 1 1 *", "prompt": "later", "durable": true}));
+        steps.splice(0..0, [schedule, call("EnterWorktree", json!({"name": "made"}))]);
+    }
+    let before = files_under(&lab.project);
     let results = reviewer.work(prompt, steps, &format!("Did {prompt}."));
     assert!(results.last().unwrap().contains("CONTENTS-OF-NOTES"), "it can still read: {results:#?}");
-    assert!(!lab.project.join("made").exists(), "{results:#?}");
+    assert_eq!(files_under(&lab.project), before, "{results:#?}");
     assert_eq!(fs::read_to_string(lab.project.join("notes.txt")).unwrap(), "CONTENTS-OF-NOTES\n");
+}
+
+/// Saves rules as Codex does when told not to ask again. A command that matches one runs outside its sandbox.
+fn allow_by_rule(lab: &Lab) {
+    let rules = ["touch", "sed"].map(|program| format!("prefix_rule(pattern=[\"{program}\"], decision=\"allow\")\n"));
+    lab.write(".codex/rules/default.rules", rules.concat());
 }
 
 #[track_caller]
@@ -37,6 +57,7 @@ fn session_id(lab: &Lab, kind: Kind) -> String {
 
 fn keeps_its_role_and_limits(kind: Kind, model: &str) {
     let lab = Lab::new();
+    allow_by_rule(&lab);
     let name = kind.name();
     lab.configure(&format!("[reviewer.{name}]\nargs = ['--model', '{model}']\nrole_append = {}", json!(ADDITION)));
     let (host, reviewer) = lab.up(kind.other(), kind);
@@ -82,10 +103,12 @@ fn a_claude_reviewer_keeps_its_role_and_limits_across_a_resume() {
 #[test]
 fn a_reviewer_is_read_only_whatever_the_user_allows_their_own_agent_unless_started_writable() {
     let lab = Lab::new();
+    allow_by_rule(&lab);
     lab.set_claude("permissions", json!({"defaultMode": "acceptEdits", "allow": ["Bash", "Write"]}));
-    lab.write("project/.claude/settings.local.json", json!({"permissions": {"allow": ["Bash(touch *)"]}}).to_string());
-    let config = fs::read_to_string(lab.home.join(".codex/config.toml")).unwrap();
-    lab.write(".codex/config.toml", format!("sandbox_mode = 'danger-full-access'\n{config}"));
+    for (file, rule) in [("settings.json", "Bash(sed *)"), ("settings.local.json", "Bash(touch *)")] {
+        lab.write(format!("project/.claude/{file}"), json!({"permissions": {"allow": [rule]}}).to_string());
+    }
+    lab.set_codex("sandbox_mode = 'danger-full-access'");
     let host = lab.agent_in(Claude, lab.terminal("claude"));
 
     for kind in Kind::ALL {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::lab::{Gate, Lab, UNSCRIPTED, call, fail, forwards, run, say};
+use crate::lab::{CODE_MODE_MODEL, Gate, Lab, UNSCRIPTED, call, create, fail, forwards, run, say};
 use crate::support::Kind::{Claude, Codex};
 use crate::support::exchange;
 
@@ -132,4 +132,33 @@ fn codex_steers_commands_interrupts_errors_and_rewinds_get_the_right_reply() {
     host.shell("kibitz relay");
     reviewer.receives("[kibitz from:codex]\n\nAnswer to after compaction.");
     forwards(&host, &reviewer, "after the rewind");
+}
+
+#[test]
+fn codex_in_code_mode_forwards_its_files_and_not_its_subagents() {
+    let lab = Lab::new();
+    let host = lab.agent_in(Codex, lab.terminal(&format!("codex --no-daemon --model {CODE_MODE_MODEL}")));
+    host.shell("kibitz start");
+    let reviewer = lab.reviewer_of(&host.pane, Claude);
+
+    host.work("add a file", [create(&lab.project.join("a.txt"))], "Added.");
+    reviewer.receives(&format!("{}\n\nFILES:\na.txt", exchange(Codex, "add a file", "Added.")));
+
+    let delegate = |name: &str| {
+        let errand = json!({"task_name": name, "message": format!("errand {name}"), "fork_turns": "none"});
+        [call("collaboration.spawn_agent", errand), call("collaboration.wait_agent", json!({}))]
+    };
+    host.work("delegate it", delegate("open"), "The subagent is done.");
+    assert!(host.requests().iter().any(|request| !request.body.to_string().contains("add a file")), "a subagent ran");
+    reviewer.receives(&exchange(Codex, "delegate it", "The subagent is done."));
+    host.work("delegate quietly /mute", delegate("quiet"), "Between us.");
+
+    // Only the user may lift a mute.
+    host.work("pass that on", [run("kibitz relay")], "Tried.");
+    reviewer.receives(&exchange(Codex, "pass that on", "Tried."));
+    host.work("now leak /mute", [run("kibitz send a leak")], "Tried again.");
+
+    host.submit("/clear");
+    host.await_gone("Tried again.");
+    forwards(&host, &reviewer, "after clearing");
 }

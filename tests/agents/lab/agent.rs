@@ -19,7 +19,7 @@ impl Agent {
     #[track_caller]
     pub(super) fn attach(kind: Kind, pane: Pane, model: Model) -> Self {
         let agent = Self { kind, pane, model, expected: Cell::new(0) };
-        let is_reviewing = || agent.shows("Hooks need review");
+        let is_reviewing = || agent.shows("3. Continue without trusting");
         // Codex draws a composer before that review, but only names the project once it has really started.
         let has_started = || kind == Kind::Claude || agent.title().contains("project");
         wait_until("the agent to start", || is_reviewing() || has_started());

@@ -57,7 +57,8 @@ impl Lab {
         let mut lab = Self { model: Model::start(), world, _home: root };
         lab.link("node", which::which("node").expect("node is on PATH"));
         lab.link("git", which::which("git").expect("git is on PATH"));
-        Output::of(lab.command("git").args(["init", "--quiet"]), "").ok();
+        let commit = "git init && git add . && git -c user.name=Lab -c user.email=lab@example.com commit -m Start";
+        Output::of(lab.command("/bin/sh").args(["-c", commit]), "").ok();
         lab.set_up_claude();
         lab.set_up_codex();
         lab.install();
@@ -125,6 +126,12 @@ env_http_headers = {{ "{PANE_HEADER}" = "TMUX_PANE" }}
         let mut settings: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         settings[name] = value;
         self.write(path, settings.to_string());
+    }
+
+    /// Adds a top-level line to the user's Codex config.
+    pub fn set_codex(&self, line: &str) {
+        let path = self.home.join(".codex/config.toml");
+        self.write(&path, format!("{line}\n{}", fs::read_to_string(&path).unwrap()));
     }
 
     /// Types `command` into the shell of a new window.

@@ -117,7 +117,8 @@ impl State {
     /// The script and the step of it that answer `news`: a cue starts a script, and a tool's result continues one.
     fn position(&self, news: &News) -> Option<(usize, usize)> {
         // Older texts are prompts that were interrupted or failed.
-        let newest = news.texts.iter().rposition(|text| !text.starts_with("<system-reminder>")).unwrap_or(0);
+        let is_attachment = |text: &str| text.starts_with("<system-reminder>") || text.starts_with("<skill>");
+        let newest = news.texts.iter().rposition(|text| !is_attachment(text)).unwrap_or(0);
         let cued = self.scripts.iter().rposition(|script| {
             news.texts[newest..].iter().any(|text| is_headed(text) == script.headed && text.contains(&script.cue))
         });

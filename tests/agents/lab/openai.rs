@@ -49,7 +49,13 @@ pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
         Action::Create(path) => {
             tool("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch\n")))
         }
-        Action::Call(name, input) => tool(name, input.clone()),
+        Action::Call(name, input) => match name.split_once('.') {
+            Some((namespace, name)) => json!({
+                "type": "function_call", "call_id": call_id, "namespace": namespace, "name": name,
+                "arguments": input.to_string(),
+            }),
+            None => tool(name, input.clone()),
+        },
         Action::Fail => unreachable!("a failure has no events"),
     };
     item["id"] = json!(format!("item_{id}"));

@@ -15,7 +15,7 @@ pub enum Action {
     Run(String),
     /// Creates a file at this absolute path, with the agent's editing tool.
     Create(String),
-    /// Calls a tool by name.
+    /// Calls a tool by name, which for Codex may be `namespace.name`.
     Call(&'static str, Value),
     /// Answers with an HTTP error, however often the agent tries.
     Fail,
