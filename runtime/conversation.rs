@@ -157,10 +157,15 @@ impl Conversation {
     /// Whether the model is in the middle of a turn, so that a command run now is its own and not the user's.
     pub fn model_is_acting(&mut self) -> bool {
         let (open, prompt_is_enough) = (self.ledger.open.clone().map(|open| open.id), self.agent == Some(Agent::Codex));
+        let stopped = self.ledger.stopped.clone();
+        let end_unwritten = |turn: &Turn| {
+            turn.state == State::Running && stopped.as_ref().is_some_and(|id| turn.ids.first() == Some(id))
+        };
         let acting = self.await_flush(|this| {
             let turn = this.turn(0)?;
             let caught_up = open.as_ref().is_none_or(|id| turn.is_some_and(|turn| turn.ids.contains(id)));
             Ok(match turn.filter(|turn| turn.state == State::Running) {
+                Some(turn) if end_unwritten(turn) => None,
                 // Esc before any output leaves a prompt that looks the same until the model's call is written.
                 Some(turn) => (turn.answered || prompt_is_enough).then_some(true),
                 None => caught_up.then_some(false),
@@ -168,6 +173,8 @@ impl Conversation {
         });
         match acting {
             Ok(Some(acting)) => acting,
+            // Another program's hook made the model go on.
+            _ if self.turns.first().is_some_and(end_unwritten) => true,
             // Only the prompt hook knows of this turn. If it is muted, the safe guess is that it is running.
             _ => open.is_some_and(|id| {
                 self.ledger.is_muted(&id) && self.turns.first().is_none_or(|turn| !turn.ids.contains(&id))

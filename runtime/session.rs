@@ -43,6 +43,8 @@ pub struct Session {
 pub struct Ledger {
     /// The turn that has had a prompt and no stop.
     pub open: Option<OpenTurn>,
+    /// The turn that had the last stop.
+    pub stopped: Option<TurnId>,
     /// The latest turn known not to be muted, which spares tool hooks the transcript.
     pub clear: Option<TurnId>,
     muted: Vec<TurnId>,

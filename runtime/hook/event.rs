@@ -88,6 +88,8 @@ impl Hook {
             Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), &self.payload.cwd());
         let mut scene = scene.map_err(|error| anyhow!("{error:#}; nothing is sent until that is fixed"))?;
         scene.rehearsal = self.rehearsal;
+        scene.tool_error = matches!(&event, Event::PostTool(call) if call.failed).then(|| self.payload.tool_error());
+        (scene.model, scene.in_tool_call) = (self.payload.model(), self.kind.is_tool());
         Ok(Some(Prepared::new(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers)))
     }
 
@@ -143,7 +145,7 @@ impl Hook {
             id: payload.tool_use_id.clone().unwrap_or_default(),
             name: payload.tool_name.clone().unwrap_or_default(),
             input: payload.tool_input.as_ref().map_or("{}", |input| input.get()).to_owned(),
-            failed: payload.tool_failed(),
+            failed: payload.tool_failed(self.agent),
             subagent: payload.agent_id.as_ref().map(ToString::to_string),
         };
         let bytes = call.input.len();
@@ -222,7 +224,7 @@ impl Hook {
             _ => {}
         }
         if !blocked {
-            data.ledger.open = None;
+            (data.ledger.open, data.ledger.stopped) = (None, id.cloned());
         }
         data.ledger.running = self.payload.running_tasks();
         data.record(id.cloned(), fate);

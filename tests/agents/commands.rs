@@ -31,6 +31,14 @@ fn a_claude_host_relays_the_reply_that_is_on_screen() {
     reviewer.receives("[kibitz from:claude]\n\nAnswer to second.");
     reviewer.receives(&exchange(Claude, "pass that on", "Passed on."));
 
+    // Typed during a turn, the command runs the moment that it ends, before its end is in the transcript.
+    let gate = host.stall("a slow aside /mute", [run("ls"), say("Late.")]);
+    host.submit("!kibitz relay at once");
+    host.pane.await_text("queued message");
+    gate.open();
+    reviewer.receives("[kibitz from:claude]\n\nCLAUDE:\nLate.\n\nUSER:\nat once");
+    host.await_idle();
+
     // Only the user may lift a mute in this way.
     host.turn("another aside /mute", "SECRET");
     host.work("try to pass that on", [run("kibitz relay")], "Tried.");
