@@ -63,6 +63,17 @@ fn tee_sends_the_prompt_at_once_and_never_the_reply() {
 }
 
 #[test]
+fn a_tee_typed_in_the_reviewer_goes_to_the_host() {
+    for kind in Kind::ALL {
+        let pair = Pair::reviewed_by(kind);
+        pair.reviewer.turn("which is best? /tee", "Mine.");
+        let frame = format!("[kibitz from:{}]\n\nUSER:\nwhich is best?", kind.name());
+        assert_eq!(crate::pair::delivered(&pair.reviewer, &pair.host), [frame]);
+        assert_eq!(pair.delivered(), ["which is best? /tee"]);
+    }
+}
+
+#[test]
 fn only_a_whole_last_token_is_a_directive() {
     let pair = Pair::usual();
     let plain = ["see a/tee", "it is /muted", "now /MUTE", "use /tee later"];

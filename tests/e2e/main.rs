@@ -3,19 +3,25 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 mod bridge;
 mod counts;
 mod delivery;
 mod doctor;
+mod demo;
 mod faults;
 mod forwarding;
 mod indicator;
+mod hostile;
 mod inspect;
 mod install;
+mod mcp;
 mod outbox;
 mod pair;
+mod policy;
 mod privacy;
 mod properties;
+mod redact;
 mod relay;
 mod sidecar;
 mod standin;

@@ -63,13 +63,16 @@ pub fn await_message(agent: &Agent, state: &str) -> Value {
     })
 }
 
+pub fn is_settled(message: &Value) -> bool {
+    message["state"] == "unconfirmed" || message["state"] == "failed"
+}
+
 /// Waits until every message is received, unconfirmed or failed, and gives those that were not received.
 #[track_caller]
 pub fn await_settled(agent: &Agent) -> Vec<Value> {
     wait_for("the outbox to settle", || {
         let messages = outbox(agent);
-        let settled = |message: &Value| message["state"] == "unconfirmed" || message["state"] == "failed";
-        if messages.iter().all(settled) { Ok(messages) } else { Err(format!("{messages:#?}")) }
+        if messages.iter().all(is_settled) { Ok(messages) } else { Err(format!("{messages:#?}")) }
     })
 }
 

@@ -3,7 +3,7 @@
 //! `KIBITZ_STRESS=long` sends 1,000 messages. `KIBITZ_SEED` chooses other sizes, victims and pauses.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 use std::{env, fs, thread};
 
@@ -12,8 +12,8 @@ use nix::sys::signal::{SIGKILL, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::pair::{await_settled, id_of, outbox};
-use crate::support::{Agent, Entry, Kind, Session, World, exchange, wait_until};
+use crate::pair::{id_of, is_settled, outbox};
+use crate::support::{Agent, Entry, Kind, Session, World, exchange, wait_for};
 
 const HOOKS_PER_PAIR: usize = 2;
 /// Hooks pause at this many unsettled messages, to stay under the bound on a queue.
@@ -26,19 +26,26 @@ struct Sent {
     stdout: String,
 }
 
-/// Runs the Stop hooks of one session in `host`, one after another.
-fn send(world: &World, host: &Agent, mut rng: Rng, count: usize) -> Vec<Sent> {
+/// Waits until at most `limit` messages are unsettled, for as long as their number keeps changing.
+fn await_backlog(host: &Agent, limit: usize) {
+    let mut last = usize::MAX;
+    while last > limit {
+        last = wait_for("the queue to move", || {
+            let listing = host.kibitz(&["outbox", "--json"]);
+            listing.code.ok_or("the command was killed")?;
+            let count = listing.json().as_array().unwrap().iter().filter(|message| !is_settled(message)).count();
+            if count == last { Err(listing.stdout) } else { Ok(count) }
+        });
+    }
+}
+
+/// Runs the Stop hooks of one session in `host`, one after another, and tells `starts` of each.
+fn send(world: &World, host: &Agent, mut rng: Rng, count: usize, starts: &Sender<()>) -> Vec<Sent> {
     let kind = host.identity().kind;
     let mut session = Session::new(kind, &world.home, &world.project);
     let send_one = |number| {
         if number % 10 == 9 {
-            let is_waiting =
-                |message: &&serde_json::Value| message["state"] != "unconfirmed" && message["state"] != "failed";
-            // The command can be killed too.
-            wait_until("room in the queue", || {
-                let listing = host.kibitz(&["outbox", "--json"]);
-                listing.code.is_some() && listing.json().as_array().unwrap().iter().filter(is_waiting).count() < BACKLOG
-            });
+            await_backlog(host, BACKLOG);
         }
         let prompt = format!("message {number} of {}", session.id);
         let reply = format!("{}The end.", "A line.\n".repeat(rng.usize(..200)));
@@ -46,6 +53,7 @@ fn send(world: &World, host: &Agent, mut rng: Rng, count: usize) -> Vec<Sent> {
             session.write(entry);
         }
         let payload = session.payload("Stop", json!({"last_assistant_message": reply}));
+        starts.send(()).unwrap();
         let hook = host.kibitz_run(&["stop", "--agent", kind.name()], &payload.to_string());
         session.write(Entry::End);
         assert!(matches!(hook.code, Some(0) | None), "{hook:?}");
@@ -57,13 +65,20 @@ fn send(world: &World, host: &Agent, mut rng: Rng, count: usize) -> Vec<Sent> {
 fn has_run_a_program(pid: Pid) -> bool {
     const PF_FORKNOEXEC: u32 = 0x40;
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.split(' ').nth(8).is_some_and(|flags| flags.parse::<u32>().unwrap() & PF_FORKNOEXEC == 0)
+    stat.rsplit(')')
+        .next()
+        .and_then(|fields| fields.split(' ').nth(7))
+        .is_some_and(|flags| flags.parse::<u32>().unwrap() & PF_FORKNOEXEC == 0)
 }
 
-fn kill_at_random(world: &World, mut rng: Rng, done: &AtomicBool) -> usize {
+/// Kills in step with the hooks rather than the clock, so that a slow machine still makes progress.
+fn kill_at_random(world: &World, mut rng: Rng, starts: Receiver<()>, chance: f64) -> usize {
     let mut kills = 0;
-    while !done.load(Ordering::Relaxed) {
-        thread::sleep(Duration::from_millis(rng.u64(5..80)));
+    for () in starts {
+        if rng.f64() >= chance {
+            continue;
+        }
+        thread::sleep(Duration::from_micros(rng.u64(..8000)));
         // Still being kibitz after it has run a program makes it a hook, a command or a courier, and not a tmux client.
         let victim =
             rng.choice(world.processes()).filter(|pid| has_run_a_program(*pid) && world.processes().contains(pid));
@@ -74,8 +89,9 @@ fn kill_at_random(world: &World, mut rng: Rng, done: &AtomicBool) -> usize {
 
 /// Checks one pair against what its sessions sent, and gives the number of messages that its reviewer received.
 fn check(host: &Agent, reviewer: &Agent, sessions: &[Vec<Sent>]) -> usize {
+    await_backlog(host, 0);
     let show = |message| host.kibitz(&["outbox", "show", id_of(&message)]).ok();
-    let listed: Vec<_> = await_settled(host).into_iter().map(show).collect();
+    let listed: Vec<_> = outbox(host).into_iter().map(show).collect();
     reviewer.identity();
     let received = reviewer.prompts();
 
@@ -106,17 +122,16 @@ fn stress(with_kills: bool) -> (usize, usize) {
         Kind::ALL.iter().flat_map(|&host| Kind::ALL.map(|reviewer| world.pair(host, reviewer))).collect();
     let count = total / pairs.len() / HOOKS_PER_PAIR;
 
-    let done = &AtomicBool::new(!with_kills);
     let (sessions, kills) = thread::scope(|scope| {
-        let hosts = pairs.iter().flat_map(|(host, _)| [host; HOOKS_PER_PAIR]);
-        let senders: Vec<_> = hosts
-            .map(|host| (host, rng.fork()))
-            .map(|(host, rng)| scope.spawn(move || send(world, host, rng, count)))
-            .collect();
-        let killer = scope.spawn(move || kill_at_random(world, rng, done));
-        let sessions: Vec<_> = senders.into_iter().map(|sender| sender.join()).collect();
-        done.store(true, Ordering::Relaxed);
-        (sessions.into_iter().map(Result::unwrap).collect::<Vec<_>>(), killer.join().unwrap())
+        let (starts, started) = channel();
+        let spawn = |host| {
+            let (rng, starts) = (rng.fork(), starts.clone());
+            scope.spawn(move || send(world, host, rng, count, &starts))
+        };
+        let senders: Vec<_> = pairs.iter().flat_map(|(host, _)| [host; HOOKS_PER_PAIR]).map(spawn).collect();
+        drop(starts);
+        let kills = kill_at_random(world, rng, started, if with_kills { 0.25 } else { 0.0 });
+        (senders.into_iter().map(|sender| sender.join().unwrap()).collect::<Vec<_>>(), kills)
     });
     assert_eq!(kills > 0, with_kills);
 

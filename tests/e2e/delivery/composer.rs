@@ -208,13 +208,7 @@ fn a_dialog_that_opens_on_a_busy_claude_as_the_text_is_pasted_gets_no_enter() {
     pair.reviewer.set(Quirk::DialogOnPaste, true);
     pair.host.turn("fix it", "Fixed.");
     wait_until("the paste", || pair.reviewer.input().contains("\x1b[201~"));
-    wait_until("the courier to give up", || {
-        pair.world.processes().is_empty() || {
-            crate::pair::outbox(&pair.host)
-                .iter()
-                .any(|message| message["state"] == "unconfirmed" || message["state"] == "failed")
-        }
-    });
+    await_message(&pair.host, "unconfirmed");
     assert!(pair.reviewer.input().ends_with("\x1b[201~") && !answered_a_dialog(&pair.reviewer));
 }
 

@@ -79,6 +79,15 @@ fn a_codex_daemon_does_not_speak_for_the_pane_that_started_it_and_says_how_to_fi
 }
 
 #[test]
+fn a_detached_claude_session_that_no_pane_shows_says_how_to_fix_that() {
+    let pair = Pair::usual();
+    pair.host.turn("before /mute", "Yes.");
+    let detached = ["env", "-u", "TMUX", "-u", "TMUX_PANE", "CLAUDE_CODE_SESSION_ATTENDED=0", "kibitz-run", "stop"];
+    assert_mentions(pair.host.run(&detached, &stop_payload(&pair), Role::Hook).ok(), &["systemMessage", "--resume"]);
+    assert_eq!(pair.delivered(), NOTHING);
+}
+
+#[test]
 fn a_reviewer_moved_to_another_window_is_no_longer_paired() {
     let pair = Pair::usual();
     pair.world.tmux.run(&["break-pane", "-d", "-s", &pair.reviewer.pane.id]);
