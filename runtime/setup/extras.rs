@@ -10,10 +10,13 @@ use serde_json::{Value, json};
 use toml_edit::{Array, Item, Table};
 
 use super::codex;
+use super::drift::Drift;
+use super::hooks::HookFile;
 use super::plan::{Content, Plan, UserFile};
 use super::settings::{self, JsonFile, TomlFile};
 use crate::agents::Agent;
 use crate::files;
+use crate::ids::CommandName;
 use crate::paths::Paths;
 use crate::policy::grant::Grant;
 use crate::policy::manifest::Skill;
@@ -30,11 +33,15 @@ const SERVER_SCRIPT: &str = r#"exec "$HOME/.local/bin/kibitz" mcp"#;
 const SERVER_VARIABLES: [&str; 7] =
     ["TMUX", "TMUX_PANE", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"];
 
+/// How the command of our status line begins. Like a hook's, it is silent where kibitz is not installed.
+const STATUS_LINE: &str = r#"test ! -x "$HOME/.local/bin/kibitz" || exec "$HOME/.local/bin/kibitz" "#;
+
 /// Makes the agents' skill files and MCP entry those of the enabled policies.
 pub fn sync(paths: &Paths, policies: &Policies) -> Result<()> {
     let mut plan = Plan::default();
     Extras::of(policies)?.plan_all(&mut plan, paths)?;
-    super::carry_out(&plan)
+    // Standard output may be carrying JSON.
+    super::carry_out(&plan, super::aside)
 }
 
 /// What the agents should have. The default is nothing.
@@ -43,6 +50,8 @@ pub(super) struct Extras {
     /// The text of each skill file, by the name of its folder.
     skills: BTreeMap<String, String>,
     server: bool,
+    /// The command that draws the status line.
+    status_line: Option<CommandName>,
 }
 
 impl Extras {
@@ -55,6 +64,9 @@ impl Extras {
 
     fn add(&mut self, policy: &Policy) -> Result<()> {
         self.server |= policy.holds(&Grant::Tools)?;
+        if self.status_line.is_none() && policy.holds(&Grant::StatusLine)? {
+            self.status_line = policy.manifest()?.status_line().map(|command| command.name.clone());
+        }
         let skills = if policy.holds(&Grant::Skills)? { &policy.manifest()?.skills[..] } else { &[] };
         for Skill { name, about, body } in skills {
             let folder = format!("{SKILL_PREFIX}{name}");
@@ -73,6 +85,9 @@ impl Extras {
 
     pub(super) fn plan(&self, plan: &mut Plan, paths: &Paths, agent: Agent) -> Result<()> {
         self.plan_skills(plan, paths, agent)?;
+        if agent == Agent::Claude {
+            self.plan_status_line(plan, &HookFile::path(paths, agent))?;
+        }
         let path = match agent {
             Agent::Claude => claude_servers_path(paths),
             Agent::Codex => codex::config_path(paths),
@@ -95,6 +110,45 @@ impl Extras {
             ));
         }
         Ok(())
+    }
+
+    fn plan_status_line(&self, plan: &mut Plan, path: &std::path::Path) -> Result<()> {
+        let mentioned = |file: UserFile| memmem::find(file.bytes(), b"\"statusLine\"").is_some();
+        if self.status_line.is_none() && !UserFile::read(path).is_ok_and(mentioned) {
+            return Ok(());
+        }
+        let file = JsonFile::new(path, plan.foresee(path)?)?;
+        let wanted = self.status_line.as_ref().map(|name| format!("{STATUS_LINE}{name}"));
+        let present = settings::value(&file.root, "statusLine");
+        let command = present["command"].as_str();
+        if command == wanted.as_deref() {
+            return Ok(());
+        }
+        if !present.is_null() && !command.is_some_and(|command| command.starts_with(STATUS_LINE)) {
+            let unused = self.status_line.iter().filter(|name| !present.to_string().contains(name.as_str()));
+            plan.warnings.extend(unused.map(|name| format!("your own status line stays; to use kibitz's, make `kibitz {name}` its command in {}", path.display())));
+            return Ok(());
+        }
+        file.root.get("statusLine").into_iter().for_each(|entry| entry.remove());
+        if let Some(command) = wanted {
+            file.root.append("statusLine", settings::input(&json!({"type": "command", "command": command})));
+        }
+        file.save(plan);
+        Ok(())
+    }
+
+    /// How each skill that `agent` has, or should have, compares with ours.
+    pub(super) fn drift(&self, paths: &Paths, agent: Agent) -> Vec<(Drift, String)> {
+        let present = skill_folders(paths, agent).map(|folder| files::name(&folder).to_owned());
+        let names: std::collections::BTreeSet<_> = present.chain(self.skills.keys().cloned()).collect();
+        let compare = |name: String| {
+            let found = fs::read(skills_dir(paths, agent).join(&name).join("SKILL.md")).ok();
+            let theirs = found.as_ref().is_some_and(|found| !found.starts_with(SKILL_START.as_bytes()));
+            let shipped = self.skills.get(&name).filter(|_| !theirs);
+            let drift = shipped.map_or(Drift::Local, |text| Drift::between(found.as_deref(), text.as_bytes()));
+            (drift, format!("{agent} skill {name}"))
+        };
+        names.into_iter().map(compare).collect()
     }
 
     fn plan_skills(&self, plan: &mut Plan, paths: &Paths, agent: Agent) -> Result<()> {

@@ -2,11 +2,13 @@
 
 pub mod checks;
 mod codex;
+pub mod drift;
 pub mod extras;
 mod hooks;
 mod original;
 mod plan;
 mod programs;
+pub mod selftest;
 mod settings;
 mod shell;
 mod tools;
@@ -44,9 +46,10 @@ pub fn install(paths: &Paths, dry_run: bool) -> Result<()> {
         say(if plan.changes.is_empty() { "already up to date" } else { "this was a dry run; nothing was changed" });
         return Ok(());
     }
-    carry_out(&plan).context("nothing was installed")?;
+    carry_out(&plan, say).context("nothing was installed")?;
     let state = if plan.changes.is_empty() { "already up to date" } else { "installed" };
     say(&format!("kibitz {} is {state}; `kibitz up` starts a pair", env!("CARGO_PKG_VERSION")));
+    say(&selftest::after_install(paths).unwrap_or_else(|error| format!("self-test: COULD NOT MEASURE ({error:#})")));
     if codex_review_outstanding(paths) {
         say(REVIEW_ADVICE);
     }
@@ -104,7 +107,7 @@ pub fn uninstall(paths: &Paths, purge: bool) -> Result<()> {
     }
     plan.drop_unwritable();
     programs::uninstall(&mut plan, paths);
-    carry_out(&plan).context("nothing was removed")?;
+    carry_out(&plan, say).context("nothing was removed")?;
 
     // Only now, as until the runner had gone any hook could start a courier again.
     delivery::stop_couriers(paths);
@@ -133,10 +136,10 @@ pub fn codex_review_outstanding(paths: &Paths) -> bool {
     codex::untrusted(paths).is_ok_and(|events| !events.is_empty())
 }
 
-fn carry_out(plan: &Plan) -> Result<()> {
+fn carry_out(plan: &Plan, report: fn(&str)) -> Result<()> {
     plan.apply()?;
     extras::remove_empty_folders(plan);
-    plan.changes.iter().for_each(|change| say(&change.summary()));
+    plan.changes.iter().for_each(|change| report(&change.summary()));
     warn(plan);
     Ok(())
 }
@@ -175,6 +178,10 @@ fn say(line: &str) {
     let _ = writeln!(io::stdout(), "[kibitz] {line}");
 }
 
+fn aside(line: &str) {
+    let _ = writeln!(io::stderr(), "[kibitz] {line}");
+}
+
 fn warn(plan: &Plan) {
-    plan.warnings.iter().for_each(|warning| drop(writeln!(io::stderr(), "[kibitz] warning: {warning}")));
+    plan.warnings.iter().for_each(|warning| aside(&format!("warning: {warning}")));
 }

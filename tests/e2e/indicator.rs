@@ -144,6 +144,15 @@ fn every_prompt_is_settled_whatever_the_policies_do() {
 }
 
 #[test]
+fn a_prompt_whose_policy_traps_is_skipped() {
+    let pair = watched(Pair::usual());
+    pair.world.add_puppet("forward", &["on|stop|host", "asks|send:reviewer"]);
+    pair.world.direct("forward", &["send|reviewer|half done", "crash"]);
+    assert_mentions(pair.host.turn("fix it", "Fixed.").system_messages(), &["policy forward"]);
+    assert_calls(&pair, &["expect A", "skip A"]);
+}
+
+#[test]
 fn a_message_that_cannot_be_delivered_fails_and_one_that_is_dropped_is_skipped() {
     let pair = watched(Pair::usual());
     pair.reviewer.draft("half a thought");

@@ -1,5 +1,6 @@
 //! `kibitz install` and `kibitz uninstall`.
 
+mod extras;
 mod packages;
 mod programs;
 mod settings;
