@@ -8,6 +8,7 @@ mod lab;
 mod support;
 
 mod commands;
+mod context;
 mod delivery;
 mod main_job;
 mod mute;

@@ -38,7 +38,7 @@ fn unwrap_paste(text: &str) -> String {
     inside().unwrap_or(text).trim().into()
 }
 
-pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
+pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value> {
     let tool = |name: &str, input: &Value| {
         let block = json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {}});
         (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}), "tool_use")
@@ -52,7 +52,7 @@ pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
         Action::Call(name, input) => tool(name, input),
         Action::Fail => unreachable!("a failure has no events"),
     };
-    let usage = json!({"input_tokens": 100, "output_tokens": 10});
+    let usage = json!({"input_tokens": tokens, "output_tokens": 10});
     let message = json!({
         "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": body["model"],
         "content": [], "usage": usage,

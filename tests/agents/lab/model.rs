@@ -55,6 +55,7 @@ pub struct Request {
 struct State {
     scripts: Vec<Script>,
     requests: Vec<(String, Request)>,
+    input_tokens: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -87,6 +88,11 @@ impl Model {
     /// Scripts the answer to a message from kibitz that contains `cue`.
     pub fn on_message(&self, cue: &str, steps: impl Into<Vec<Step>>) {
         self.state.lock().unwrap().scripts.push(Script { cue: cue.into(), headed: true, steps: steps.into() });
+    }
+
+    /// Sets the size that later answers give for their requests.
+    pub fn report_input_tokens(&self, tokens: u64) {
+        self.state.lock().unwrap().input_tokens = Some(tokens);
     }
 
     pub fn requests(&self, pane: &str) -> Vec<Request> {
@@ -139,7 +145,7 @@ impl State {
 }
 
 fn serve(state: &Weak<Mutex<State>>, mut http: tiny_http::Request) -> Option<()> {
-    type Wire = (fn(&Value) -> Query, fn(&Value, &Action, &str) -> Vec<Value>);
+    type Wire = (fn(&Value) -> Query, fn(&Value, &Action, &str, u64) -> Vec<Value>);
     let (read, write): Wire = match http.url().split('?').next()? {
         "/v1/messages" => (anthropic::query, anthropic::events),
         "/v1/responses" => (openai::query, openai::events),
@@ -162,8 +168,9 @@ fn serve(state: &Weak<Mutex<State>>, mut http: tiny_http::Request) -> Option<()>
         let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": "scripted failure"}});
         (400, "application/json", error.to_string())
     } else {
+        let tokens = state.upgrade()?.lock().unwrap().input_tokens.unwrap_or(100);
         let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
-        (200, "text/event-stream", write(&body, &step.action, &id).iter().map(frame).collect())
+        (200, "text/event-stream", write(&body, &step.action, &id, tokens).iter().map(frame).collect())
     };
     let headers = [("Content-Type", content_type), ("Connection", "close")];
     let mut response = Response::from_string(text).with_status_code(status);

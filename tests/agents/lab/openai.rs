@@ -29,7 +29,7 @@ pub fn query(body: &Value) -> Query {
     Query::Turn(news)
 }
 
-pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
+pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value> {
     let call_id = format!("call_{id}");
     let custom =
         |name: &str, input: &str| json!({"type": "custom_tool_call", "call_id": call_id, "name": name, "input": input});
@@ -45,7 +45,7 @@ pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
             "type": "message", "role": "assistant", "phase": "final_answer",
             "content": [{"type": "output_text", "text": text}],
         }),
-        Action::Run(command) => tool("exec_command", json!({"cmd": command})),
+        Action::Run(command) => tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000})),
         Action::Create(path) => {
             tool("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch\n")))
         }
@@ -59,7 +59,7 @@ pub fn events(body: &Value, action: &Action, id: &str) -> Vec<Value> {
         Action::Fail => unreachable!("a failure has no events"),
     };
     item["id"] = json!(format!("item_{id}"));
-    let usage = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 110});
+    let usage = json!({"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10});
     let response = json!({"id": format!("resp_{id}"), "usage": usage});
     vec![
         json!({"type": "response.created", "response": response}),
