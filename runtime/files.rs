@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
@@ -62,9 +63,17 @@ fn replace(path: &Path, bytes: &[u8], sync: bool) -> Result<()> {
         file.write_all(bytes)?;
         if sync {
             file.as_file().sync_all()?;
+        } else if exchange(rustix::fs::CWD, file.path(), path) {
+            return Ok(());
         }
         file.persist(path).map(drop).map_err(|error| error.error)
     })
+}
+
+/// Swaps two existing files in one step, where the file system can. Renaming one over the other would make ext4
+/// write it out there and then, which takes longer than all the rest of a hook.
+pub fn exchange(dir: impl AsFd, new: &Path, old: &Path) -> bool {
+    rustix::fs::renameat_with(&dir, new, &dir, old, rustix::fs::RenameFlags::EXCHANGE).is_ok()
 }
 
 /// Opens a regular file. A pipe or a device at that path is an error rather than a hang.

@@ -75,8 +75,13 @@ pub fn until_quote(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(&bytes[..memchr::memchr(b'"', bytes)?]).ok()
 }
 
-/// The plain string after the first `opening`, such as `"id":"`. Quotes inside JSON strings are escaped, so
-/// conversation text can never match.
-pub fn string_after<'a>(bytes: &'a [u8], opening: &str) -> Option<&'a str> {
-    until_quote(&bytes[memmem::find(bytes, opening.as_bytes())? + opening.len()..])
+/// What stands before and after the first `needle` in some bytes. The searcher is built once, for hot paths.
+macro_rules! split_at {
+    ($bytes:expr, $needle:literal) => {{
+        static FINDER: std::sync::LazyLock<memchr::memmem::Finder<'static>> =
+            std::sync::LazyLock::new(|| memchr::memmem::Finder::new($needle));
+        let bytes: &[u8] = $bytes;
+        FINDER.find(bytes).map(|at| (&bytes[..at], &bytes[at + $needle.len()..]))
+    }};
 }
+pub(super) use split_at;

@@ -25,9 +25,17 @@ pub fn root(paths: &Paths, policy: &PolicyName) -> PathBuf {
     paths.state.join("stash").join(policy.as_str())
 }
 
+/// Whose eyes a store is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shelf {
+    Private,
+    Published,
+}
+
 /// One scope, locked, with the changes that wait for the guest to return.
 pub struct Stash {
     pub scope: StashScope,
+    shelf: Shelf,
     dir: Dir,
     lock: File,
     changes: BTreeMap<StashKey, Change>,
@@ -41,12 +49,12 @@ enum Change {
 }
 
 impl Stash {
-    fn open(scope: StashScope, path: &Path, patience: std::time::Duration) -> io::Result<Self> {
+    fn open(scope: StashScope, shelf: Shelf, path: &Path, patience: std::time::Duration) -> io::Result<Self> {
         let open = || Dir::open_ambient_dir(path, cap_std::ambient_authority());
         let dir = open().or_else(|_| files::create_private_dir(path).and_then(|()| open()))?;
         let lock = dir.open(".")?.into_std();
         files::wait_for_lock(&lock, patience)?;
-        Ok(Self { scope, dir, lock, changes: BTreeMap::new(), sizes: None })
+        Ok(Self { scope, shelf, dir, lock, changes: BTreeMap::new(), sizes: None })
     }
 
     fn get(&self, key: &StashKey) -> io::Result<Option<String>> {
@@ -68,13 +76,23 @@ impl Stash {
         Ok(self.sizes.get_or_insert_default())
     }
 
-    fn put(&mut self, key: StashKey, value: String) -> Result<(), Failure> {
+    pub(super) fn put(&mut self, key: StashKey, value: String) -> Result<(), Failure> {
         let sizes = self.sizes().map_err(unavailable)?;
         sizes.insert(key.clone(), value.len());
         Spent::check("keys in a stash", sizes.len(), limits::STASH_KEYS)?;
         Spent::check("bytes in a stash", sizes.values().sum(), limits::STASH_BYTES)?;
         self.changes.insert(key, Change::Put(value));
         Ok(())
+    }
+
+    pub(super) fn delete(&mut self, key: StashKey) -> Result<(), Failure> {
+        self.sizes().map_err(unavailable)?.remove(&key);
+        self.changes.insert(key, Change::Delete);
+        Ok(())
+    }
+
+    pub fn is_changed(&self) -> bool {
+        !self.changes.is_empty()
     }
 
     /// The values about to be written, for the filters.
@@ -94,7 +112,10 @@ impl Stash {
                     let mut file =
                         self.dir.open_with(TEMPORARY, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
                     file.write_all(value.as_bytes())?;
-                    self.dir.rename(TEMPORARY, &self.dir, key.as_str())
+                    match files::exchange(&self.dir, TEMPORARY.as_ref(), key.as_str().as_ref()) {
+                        true => self.dir.remove_file(TEMPORARY),
+                        false => self.dir.rename(TEMPORARY, &self.dir, key.as_str()),
+                    }
                 }
                 Change::Delete => files::optional(self.dir.remove_file(key.as_str())).map(drop),
             };
@@ -127,29 +148,42 @@ impl Access {
         writes: bool,
         body: impl FnOnce(&mut Stash) -> Result<(T, usize), Failure>,
     ) -> Reply<T> {
-        let scope = [StashScope::Session, StashScope::Pane, StashScope::Pair, StashScope::Project][scope as usize];
+        let scope = StashScope::from(scope);
         self.checked(call, Grant::Stash(scope), |access, scene| {
             if writes && scope == StashScope::Project {
                 access.unless_sealed()?;
             }
-            let stashes = &mut access.effects.stashes;
-            if let Some(stash) = stashes.iter_mut().find(|stash| stash.scope == scope) {
-                return body(stash);
-            }
-            let policy = access.policy.as_ref().ok_or_else(|| unavailable("it has no name yet"))?;
-            let path = root(&scene.runtime.paths, policy)
-                .join(scope.word())
-                .join(instance(scope, scene).map_err(unavailable)?);
-            let stash = Stash::open(scope, &path, access.clock.left() / 2);
-            body(
-                stashes
-                    .push_mut(stash.map_err(|error| unavailable(format!("cannot open {}: {error}", path.display())))?),
-            )
+            body(access.open_stash(scene, scope, Shelf::Private)?)
         })
+    }
+
+    /// One of the policy's own stores, locked from its first use.
+    pub(super) fn open_stash(&mut self, scene: &Scene, scope: StashScope, shelf: Shelf) -> Result<&mut Stash, Failure> {
+        let stashes = &mut self.effects.stashes;
+        if let Some(at) = stashes.iter().position(|stash| stash.scope == scope && stash.shelf == shelf) {
+            return Ok(&mut stashes[at]);
+        }
+        let policy = self.policy.as_ref().ok_or_else(|| unavailable("it has no name yet"))?;
+        let path = folder(scene, policy, scope, shelf)?;
+        let stash = Stash::open(scope, shelf, &path, self.clock.left() / 2);
+        Ok(stashes.push_mut(stash.map_err(|error| unavailable(format!("cannot open {}: {error}", path.display())))?))
     }
 }
 
-fn key(key: String) -> Result<StashKey, Failure> {
+pub(super) fn folder(scene: &Scene, policy: &PolicyName, scope: StashScope, shelf: Shelf) -> Result<PathBuf, Failure> {
+    let instance = instance(scope, scene).map_err(unavailable)?;
+    // No instance has a `+` in its name.
+    let name = if shelf == Shelf::Published { instance + "+published" } else { instance };
+    Ok(root(&scene.runtime.paths, policy).join(scope.word()).join(name))
+}
+
+impl From<wit::Scope> for StashScope {
+    fn from(scope: wit::Scope) -> Self {
+        [Self::Session, Self::Pane, Self::Pair, Self::Project][scope as usize]
+    }
+}
+
+pub(super) fn key(key: String) -> Result<StashKey, Failure> {
     let rule = "a stash key is 1 to 128 letters, digits, `.`, `_` and `-`, with no `.` first";
     key.try_into().map_err(|_| invalid(rule).into())
 }
@@ -177,12 +211,7 @@ impl wit::Host for Access {
     }
 
     fn delete(&mut self, scope: wit::Scope, name: String) -> Reply<()> {
-        self.with_stash("stash.delete", scope, true, |stash| {
-            let key = key(name)?;
-            stash.sizes().map_err(unavailable)?.remove(&key);
-            stash.changes.insert(key, Change::Delete);
-            Ok(((), 0))
-        })
+        self.with_stash("stash.delete", scope, true, |stash| Ok((stash.delete(key(name)?)?, 0)))
     }
 
     fn list(&mut self, scope: wit::Scope, prefix: String) -> Reply<Vec<String>> {

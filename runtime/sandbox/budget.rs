@@ -1,5 +1,6 @@
 //! What one call into a guest may spend.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Once;
 use std::time::{Duration, Instant};
@@ -38,25 +39,45 @@ impl fmt::Display for Spent {
 
 impl std::error::Error for Spent {}
 
-/// The time that a call has left.
+/// The time that a call has left. What counts is the time it computes and the time it makes the host wait, so that
+/// a busy or sleeping machine does not make a sound policy fail.
 pub struct Clock {
-    deadline: Instant,
+    /// Until then it cannot have run out, which spares asking for the thread's time.
+    deadline: Cell<Instant>,
+    /// The thread's time at the start, and all that has been excused since.
+    free: Duration,
+    waited: Duration,
+}
+
+fn thread_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Clock {
     pub fn start() -> Self {
-        Self { deadline: Instant::now() + limits::CALL_TIME }
+        Self { deadline: Cell::new(Instant::now() + limits::CALL_TIME), free: thread_time(), waited: Duration::ZERO }
     }
 
     pub fn left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
+        let now = Instant::now();
+        if now + limits::CALL_TIME / 2 < self.deadline.get() {
+            return self.deadline.get() - now;
+        }
+        let left = limits::CALL_TIME.saturating_sub((thread_time() + self.waited).saturating_sub(self.free));
+        self.deadline.set(now + left);
+        left
     }
 
-    /// Does work that is the host's own, and that has a deadline of its own, off the guest's time.
+    /// Counts time spent in a call to the host, or asleep.
+    pub fn charge(&mut self, waited: Duration) {
+        self.waited += waited;
+    }
+
+    /// Within a call to the host, does work that has a deadline of its own off the guest's time.
     pub fn excusing<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
+        let (start, before) = (Instant::now(), thread_time());
         let done = work();
-        self.deadline += start.elapsed();
+        self.free += start.elapsed() + (thread_time() - before);
         done
     }
 }

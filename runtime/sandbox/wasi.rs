@@ -69,6 +69,7 @@ impl Host for Guest {
         if Duration::from_nanos(nanoseconds) >= self.access.clock.left() {
             return Err(Spent::time().into());
         }
+        self.access.clock.charge(Duration::from_nanos(nanoseconds));
         self.clocks().subscribe_duration(nanoseconds)
     }
 }

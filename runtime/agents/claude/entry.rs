@@ -6,12 +6,17 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::prompt;
-use crate::agents::json::{Content, Text, contains, head, string_after, until_quote};
+use super::skim::skim;
+use crate::agents::json::{Content, Text, contains, head, split_at, until_quote};
 use crate::agents::turn::{Origin, Prompt};
 use crate::ids::{TaskId, TurnId};
 
-/// From this size, a line of a known bulky kind is searched for its links rather than parsed.
-const BULKY: usize = 2048;
+const EDIT_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+
+/// Whether a turn needs anything from the input of a call to this tool.
+pub fn is_notable(tool: &str) -> bool {
+    EDIT_TOOLS.contains(&tool) || matches!(tool, "SendMessage" | "TaskStop")
+}
 
 pub enum Line {
     Entry(Entry),
@@ -96,41 +101,13 @@ pub fn read(line: &[u8]) -> Line {
         Ok(raw) if raw.is_sidechain == Some(true) || raw.uuid.is_none() && bookkeeping(&raw.r#type) => Line::Aside,
         Ok(raw) => Line::Entry(raw.entry()),
         Err(_) => {
-            let other_attachment = attachment_kind(line).is_some_and(|kind| kind != "queued_command");
+            let other_attachment = split_at!(head(line), "\"attachment\":{\"type\":\"")
+                .and_then(|(_, rest)| until_quote(rest))
+                .is_some_and(|kind| kind != "queued_command");
             let kinds = ["\"type\":\"tool_result\"", "\"role\":\"assistant\"", "\"type\":\"system\""];
             Line::Invalid { harmless: other_attachment || kinds.iter().any(|kind| contains(head(line), kind)) }
         }
     }
-}
-
-fn attachment_kind(line: &[u8]) -> Option<&str> {
-    string_after(head(line), "\"isSidechain\":false,\"attachment\":{\"type\":\"")
-}
-
-/// Reads a bulky attachment or tool result that is laid out as Claude Code writes them.
-fn skim(line: &[u8]) -> Option<Entry> {
-    if line.len() < BULKY || !line.ends_with(b"}") {
-        return None;
-    }
-    let parent = Parent::Uuid(until_quote(line.strip_prefix(b"{\"parentUuid\":\"")?)?.to_owned());
-    if attachment_kind(line).is_some_and(|kind| kind != "queued_command") {
-        let uuid = string_after(line, "},\"type\":\"attachment\",\"uuid\":\"")?;
-        return Some(Entry { uuid: Some(uuid.to_owned()), parent, turn: None, kind: Kind::Other });
-    }
-    let call = string_after(head(line), "\"role\":\"user\",\"content\":[{\"tool_use_id\":\"")?.parse().ok()?;
-    const UUID: &str = "}]},\"uuid\":\"";
-    let (message, rest) = line.split_at(memchr::memmem::find(line, UUID.as_bytes())?);
-    let launches = contains(rest, "askId\":\"") || contains(rest, "\"agentId\":\"");
-    (!launches && contains(head(line), "\"isSidechain\":false")).then(|| Entry {
-        uuid: until_quote(&rest[UUID.len()..]).map(str::to_owned),
-        parent,
-        turn: string_after(head(line), "\"promptId\":\"").and_then(|id| id.parse().ok()),
-        kind: Kind::Results {
-            calls: vec![(call, !message.ends_with(b"\"is_error\":true"))],
-            tasks: Vec::new(),
-            about: None,
-        },
-    })
 }
 
 #[derive(Deserialize)]
@@ -306,7 +283,7 @@ impl Raw<'_> {
         let calls = blocks.into_iter().filter(|block| block.r#type == "tool_use").filter_map(|block| {
             let target =
                 |tools: &[&str]| tools.contains(&block.name.as_deref()?).then(|| part::<Target>(block.input))?;
-            let edits = target(&["Edit", "MultiEdit", "NotebookEdit", "Write"]).map(|target| target.file_path.into());
+            let edits = target(&EDIT_TOOLS).map(|target| target.file_path.into());
             let steers = target(&["SendMessage"]).and_then(|target| target.file_path.parse().ok());
             let stops = target(&["TaskStop"]).and_then(|target| target.file_path.parse().ok());
             Some(Call { id: block.id?, edits, steers, stops })

@@ -3,6 +3,7 @@
 mod entry;
 pub mod prompt;
 pub mod registry;
+mod skim;
 pub mod turns;
 
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use crate::agents::json::{Content, Text, contains, head, string_after};
+use crate::agents::json::{Content, Text, contains, head, split_at, until_quote};
 use crate::agents::lines::Backwards;
 use crate::agents::turn::{Origin, Prompt, State, Turn};
 use crate::files;
@@ -100,11 +100,16 @@ struct Change {
 
 fn read(line: &[u8]) -> Option<Event> {
     // Most of a rollout's bytes are in lines that their first words rule out.
-    let kind = line.starts_with(b"{\"timestamp\":\"").then(|| string_after(head(line), "\"type\":\"")).flatten();
-    if kind.is_some_and(|kind| !matches!(kind, "event_msg" | "session_meta")) {
+    let kind =
+        line.strip_prefix(b"{\"timestamp\":\"").and_then(|rest| until_quote(split_at!(head(rest), "\"type\":\"")?.1));
+    if kind.is_some_and(|kind| !matches!(kind, "event_msg" | "session_meta"))
+        || split_at!(head(line), "\"payload\":{\"type\":\"token_count\"").is_some()
+    {
         return None;
     }
-    if contains(head(line), "\"item\":{\"type\":\"CommandExecution\"") && !contains(line, "\"user_shell\"") {
+    if split_at!(head(line), "\"item\":{\"type\":\"CommandExecution\"").is_some()
+        && split_at!(line, "\"user_shell\"").is_none()
+    {
         return Some(Event::Worked);
     }
     parse(&String::from_utf8_lossy(line)).unwrap_or_else(|_| {
