@@ -54,7 +54,7 @@ fn bad_input_is_logged_and_sends_nothing() {
 
 #[test]
 fn bad_arguments_never_give_the_exit_code_that_blocks_an_agent() {
-    let world = World::installed();
+    let world = World::preinstalled();
     for args in [&[][..], &["stpo"], &["stop", "--agent"], &["stop", "--agent", "gemini"], &["stop", "--new-flag"]] {
         assert_eq!(world.kibitz_run(args, stop_payload(&world).to_string()).code, Some(0), "{args:?}");
     }

@@ -136,7 +136,7 @@ fn status_shows_each_agents_state_and_the_queue_also_on_one_line() {
 
 #[test]
 fn log_follows_new_lines() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let in_tmux = world.agent(Kind::Claude);
     let followed = world.home.join("followed");
     let mut command = world.command(world.program("kibitz"));
@@ -169,7 +169,7 @@ fn a_full_queue_refuses_more_and_says_so() {
 
 #[test]
 fn the_log_never_outgrows_two_files() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let agent = world.agent(Kind::Claude);
     let log = world.state_dir().join("v1/log");
     for _ in 0..3 {

@@ -28,7 +28,7 @@ impl Pair {
     }
 
     pub fn new(host_kind: Kind, reviewer: Kind) -> Self {
-        let world = World::installed();
+        let world = World::preinstalled();
         let (host, reviewer) = world.pair(host_kind, reviewer);
         Self { host, reviewer, host_kind, world }
     }

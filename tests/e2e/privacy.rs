@@ -36,7 +36,7 @@ fn converse(agent: &Agent) {
 
 #[test]
 fn outside_a_pair_nothing_that_was_said_is_stored() {
-    let world = World::installed();
+    let world = World::preinstalled();
     for kind in Kind::ALL {
         let alone = world.agent(kind);
         converse(&alone);

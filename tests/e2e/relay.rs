@@ -188,7 +188,7 @@ fn relay_queues_behind_a_busy_codex_and_force_steers_it() {
 fn relay_says_when_there_is_no_reply_or_nobody_to_relay_to() {
     let pair = Pair::usual();
     assert_mentions(pair.reviewer.shell("kibitz relay").fails(1), &["[kibitz] error:", "reply"]);
-    let world = World::installed();
+    let world = World::preinstalled();
     let alone = world.agent(Kind::Claude);
     alone.turn("first", "R0");
     assert_mentions(alone.shell("kibitz relay").fails(1), &["[kibitz] error:", "reviewer"]);

@@ -42,7 +42,7 @@ fn role(args: &[String]) -> String {
 #[test]
 fn start_seats_the_other_agent_beside_the_host_and_exchanges_reach_it() {
     for kind in Kind::ALL {
-        let world = World::installed();
+        let world = World::preinstalled();
         let host = world.agent(kind);
         let banner = host.shell("kibitz start").ok();
         let header = format!("[kibitz from:{}]", kind.other().name());
@@ -62,7 +62,7 @@ fn start_seats_the_other_agent_beside_the_host_and_exchanges_reach_it() {
 
 #[test]
 fn the_reviewer_starts_in_the_hosts_folder_whatever_it_is_called() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let folder = world.home.join("it's #{odd} $here;");
     fs::create_dir(&folder).unwrap();
     let pane = world.window("exec sh");
@@ -131,7 +131,7 @@ fn restart_checks_the_new_agent_before_it_stops_the_old_one() {
 
 #[test]
 fn start_says_when_the_agent_exits_at_once() {
-    let world = World::installed();
+    let world = World::preinstalled();
     world.script("codex", "exit 3");
     let error = world.agent(Kind::Claude).kibitz(&["start"]).fails(1);
     assert_mentions(error, &["[kibitz] error:", "failed to start"]);
@@ -140,12 +140,12 @@ fn start_says_when_the_agent_exits_at_once() {
 
 #[test]
 fn start_outside_tmux_is_an_error() {
-    assert_mentions(World::installed().kibitz(&["start", "codex"]).fails(1), &["[kibitz] error:", "tmux"]);
+    assert_mentions(World::preinstalled().kibitz(&["start", "codex"]).fails(1), &["[kibitz] error:", "tmux"]);
 }
 
 #[test]
 fn start_in_a_plain_shell_needs_the_agent_named() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let pane = world.window("exec sh");
     pane.enter("kibitz start; echo \"exit $?\"");
     assert_mentions(pane.await_text("exit 1"), &["couldn't detect host agent", "kibitz start codex"]);
@@ -167,7 +167,7 @@ fn usage_exits_0_when_asked_for_and_2_for_an_unknown_command() {
 
 #[test]
 fn a_reviewer_is_read_only_unless_started_writable() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let codex = reviewer_args(&world, Kind::Claude, &[]);
     assert!(
         has(&codex, &["--no-daemon"]) && has(&codex, &["-s", "read-only"]) && has(&codex, &["-a", "never"]),
@@ -186,7 +186,7 @@ fn a_reviewer_is_read_only_unless_started_writable() {
 
 #[test]
 fn configured_arguments_and_role_text_reach_the_reviewer_unchanged() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let extra = "Mind \"quotes\", 'these', `ticks`, $HOME and #{this};\nand a second line \\ too.";
     for kind in Kind::ALL {
         let role_append = toml::Value::from(extra);
@@ -203,7 +203,7 @@ fn configured_arguments_and_role_text_reach_the_reviewer_unchanged() {
 
 #[test]
 fn a_configured_command_launches_the_reviewer() {
-    let world = World::installed();
+    let world = World::preinstalled();
     world.script("my-codex", "exec codex --wrapped \"$@\"");
     world.configure("[reviewer.codex]\ncommand = \"my-codex\"\n");
     assert_eq!(reviewer_args(&world, Kind::Claude, &[])[0], "--wrapped");
@@ -211,7 +211,7 @@ fn a_configured_command_launches_the_reviewer() {
 
 #[test]
 fn the_launcher_refuses_bad_arguments_and_starts_nothing() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let host = world.agent(Kind::Claude);
     world.script("codex", "touch started");
     for args in [&[][..], &["codxe"], &["resume", "codex"], &["resume", "codex", ""], &["codex", "extra"]] {
@@ -241,7 +241,7 @@ fn up_starts_both_agents_inside_tmux_or_outside_it() {
         // The pane is only its terminal: without these variables it has to open a session and attach.
         ("env -u TMUX -u TMUX_PANE kibitz up claude --reviewer claude", (Kind::Claude, Kind::Claude)),
     ] {
-        let world = World::installed();
+        let world = World::preinstalled();
         let (host, reviewer) = up(&world, command);
         assert_eq!((host.identity().kind, reviewer.identity().kind), kinds, "{command}");
         assert_eq!(host.identity().cwd, world.project);
@@ -252,7 +252,7 @@ fn up_starts_both_agents_inside_tmux_or_outside_it() {
 
 #[test]
 fn with_one_agent_installed_it_plays_both_parts() {
-    let world = World::installed();
+    let world = World::preinstalled();
     fs::remove_file(world.bin.join("claude")).unwrap();
     // Without the system's folders, where a real Claude Code might be.
     let (host, reviewer) = up(&world, &format!("PATH={}:~/.local/bin kibitz up", world.bin.display()));

@@ -117,7 +117,7 @@ fn check(host: &Agent, reviewer: &Agent, sessions: &[Vec<Sent>]) -> usize {
 fn stress(with_kills: bool) -> (usize, usize) {
     let total = if env::var("KIBITZ_STRESS").is_ok_and(|length| length == "long") { 1000 } else { 80 };
     let mut rng = Rng::with_seed(env::var("KIBITZ_SEED").map_or(1, |seed| seed.parse().unwrap()));
-    let world = &World::installed();
+    let world = &World::preinstalled();
     let pairs: Vec<_> =
         Kind::ALL.iter().flat_map(|&host| Kind::ALL.map(|reviewer| world.pair(host, reviewer))).collect();
     let count = total / pairs.len() / HOOKS_PER_PAIR;

@@ -1,7 +1,7 @@
 //! What the end-to-end tests, the demo, the benchmark and the stand-in agent share.
 //!
 //! ```ignore
-//! let world = World::installed();
+//! let world = World::preinstalled();
 //! let (host, reviewer) = world.pair(Kind::Claude, Kind::Codex);
 //! host.turn("fix it", "Fixed.");
 //! assert_eq!(reviewer.await_prompts(1), [exchange(Kind::Claude, "fix it", "Fixed.")]);

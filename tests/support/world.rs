@@ -6,6 +6,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getuid};
@@ -33,6 +34,8 @@ pub struct World {
     pub binaries: PathBuf,
     pub tmux: Tmux,
     _root: TempDir,
+    /// Keeps the install that this world was copied from for the next to copy.
+    _model: Option<Arc<World>>,
 }
 
 impl World {
@@ -67,13 +70,38 @@ impl World {
             ("TERM".into(), "xterm-256color".into()),
         ]);
         let tmux = Tmux { program, socket: sockets.join("default"), env };
-        Self { home, project, bin, binaries: build_dir(), tmux, _root: root_dir }
+        Self { home, project, bin, binaries: build_dir(), tmux, _root: root_dir, _model: None }
     }
 
     /// A machine on which `kibitz install` has run.
     pub fn installed() -> Self {
         let world = Self::new();
         world.install();
+        world
+    }
+
+    /// As [`Self::installed`], without the cost of copying debug binaries. The two programs are hard links that other
+    /// worlds share, so nothing may write into them.
+    pub fn preinstalled() -> Self {
+        static MODEL: Mutex<Weak<World>> = Mutex::new(Weak::new());
+        let mut shared = MODEL.lock().unwrap_or_else(PoisonError::into_inner);
+        let model = shared.upgrade().unwrap_or_else(|| Arc::new(Self::installed()));
+        *shared = Arc::downgrade(&model);
+        drop(shared);
+
+        let mut world = Self::new();
+        for source in files_under(&model.home) {
+            let copy = world.home.join(source.strip_prefix(&model.home).unwrap());
+            if source.is_dir() {
+                fs::create_dir_all(&copy).and_then(|()| fs::set_permissions(&copy, source.metadata()?.permissions()))
+            } else if source.starts_with(model.home.join(".local/bin")) {
+                fs::read_link(&source).map_or_else(|_| fs::hard_link(&source, &copy), |target| symlink(target, &copy))
+            } else {
+                fs::copy(&source, &copy).map(drop)
+            }
+            .unwrap();
+        }
+        world._model = Some(model);
         world
     }
 
@@ -146,11 +174,18 @@ impl World {
         self.home.join(".local/state/kibitz")
     }
 
+    /// Moves the clock of the policies and their timers forward. Timers set after the first call notice sooner.
+    pub fn advance_clock(&self, seconds: u64) {
+        let path = self.state_dir().join("v1/clock-skew");
+        let skew: u64 = fs::read_to_string(&path).map_or(0, |text| text.parse().unwrap());
+        fs::rename(self.write(path.with_extension("new"), (skew + seconds * 1000).to_string()), path).unwrap();
+    }
+
     /// Opens a window, which becomes the current one, where a shell runs `command` in the project.
     pub fn window(&self, command: &str) -> Pane {
         let project = self.project.to_str().unwrap();
         if self.tmux.panes().is_empty() {
-            self.tmux.create(&["new-session", "-d", "-s", "main", "-c", project], command)
+            self.tmux.create(&["new-session", "-d", "-s", "main", "-x", "201", "-y", "30", "-c", project], command)
         } else {
             self.tmux.create(&["new-window", "-c", project], command)
         }

@@ -119,7 +119,7 @@ fn a_shell_in_the_labelled_pane_gets_nothing_in_either_direction() {
 
 #[test]
 fn a_held_message_fails_when_its_agent_exits_and_never_reaches_the_next_one() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let host = world.agent(Kind::Claude);
     let pane = host.pane.split("codex; exec codex --second");
     pane.set_option("@name", "codex");
@@ -147,7 +147,7 @@ fn a_dead_pane_fails_the_message() {
 
 #[test]
 fn a_suspended_agent_leaves_its_shell_in_front_and_the_shell_gets_nothing() {
-    let world = World::installed();
+    let world = World::preinstalled();
     let host = world.agent(Kind::Claude);
     let pane = host.pane.split("exec sh");
     pane.set_option("@name", "codex");
