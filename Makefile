@@ -1,4 +1,4 @@
-.PHONY: build release dist test-dist test-packages install demo test test-agents test-tmux lint guests check-guests bench tmux
+.PHONY: build release dist test-dist test-packages install demo test test-agents test-authoring test-examples test-tmux lint guests check-guests bench tmux
 
 GUESTS = --manifest-path guests/Cargo.toml --target-dir target/guests
 TEST_GUESTS = --manifest-path tests/guests/Cargo.toml --target-dir target/guests
@@ -37,13 +37,22 @@ test: tmux
 test-agents: tmux
 	tests/agents/run.sh
 
+test-authoring: tmux build
+	@test -d "$$(rustc --print target-libdir --target wasm32-unknown-unknown)" || \
+		{ echo "the wasm target is missing: rustup target add wasm32-unknown-unknown" >&2; exit 1; }
+	cargo test --locked --test authoring -- --show-output the_page
+
+test-examples: tmux build
+	examples/build.sh
+	cargo test --locked --test authoring -- --show-output the_example
+
 test-tmux:
 	tests/tmux-versions.sh
 
 lint:
 	cargo fmt --check
 	cargo fmt --check --all --manifest-path guests/Cargo.toml
-	cargo clippy --locked --all-targets --test agents -- -D warnings
+	cargo clippy --locked --all-targets --test agents --test authoring -- -D warnings
 	cargo clippy --locked $(GUESTS) --all-targets -- -D warnings
 	cargo clippy --locked $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
 	cargo fmt --check --all --manifest-path tests/guests/Cargo.toml

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use similar::{ChangeTag, TextDiff};
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::{Config, VERSION, parse};
@@ -53,10 +54,12 @@ impl Edit {
         self.set(name, &["settings", key], None);
     }
 
-    /// Writes the file if it has changed, and returns the policies that it gives.
-    pub fn save(self) -> Result<Policies> {
-        let text = self.document.to_string();
-        let text = if self.original.contains("\r\n") { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
+    /// Writes the file if it has changed, and returns the policies that it gives. The lock is kept until the drop.
+    pub fn save(&self) -> Result<Policies> {
+        let edited = self.document.to_string();
+        let text = in_style_of(&self.original, &edited);
+        // What looked like a comment may have been a line of a string.
+        let text = if text.parse::<toml::Table>() == edited.parse() { text } else { edited };
         let policies = Policies::from_config(&self.paths, parse::<Config>(&self.path, text.as_bytes())?)?;
         if text != self.original {
             let permissions = fs::metadata(&self.path).map(|metadata| metadata.permissions());
@@ -65,6 +68,20 @@ impl Edit {
         }
         Ok(policies)
     }
+}
+
+/// `edited` with what toml_edit drops from `original`: its byte order mark, its line endings, and the lines of
+/// comment above whatever was removed.
+fn in_style_of(original: &str, edited: &str) -> String {
+    const MARK: char = '\u{feff}';
+    let [old, new] = [original, edited].map(|text| text.trim_start_matches(MARK).lines().collect::<Vec<_>>());
+    let is_lost_comment = |line: &str| line.trim_start().starts_with('#') && !new.contains(&line);
+    let diff = TextDiff::from_slices(&old, &new);
+    let kept = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Delete || is_lost_comment(line.value()));
+    let ending = if original.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut text = String::from_iter(original.starts_with(MARK).then_some(MARK));
+    text.extend(kept.flat_map(|line| [line.value(), ending]));
+    text
 }
 
 /// Makes the tables on the way as needed, and removes those that are left empty.

@@ -15,6 +15,8 @@ use super::{Guest, Spent};
 const STDERR_BYTES: usize = 64 << 10;
 const RANDOM_BYTES: u64 = 1 << 20;
 const RESOURCES: usize = 1000;
+/// The timer rounds each sleep up to its tick, so many tiny ones would otherwise be nearly free.
+const OVERSLEEP: Duration = Duration::from_millis(2);
 
 pub struct Wasi {
     context: WasiCtx,
@@ -69,7 +71,7 @@ impl Host for Guest {
         if Duration::from_nanos(nanoseconds) >= self.access.clock.left() {
             return Err(Spent::time().into());
         }
-        self.access.clock.charge(Duration::from_nanos(nanoseconds));
+        self.access.clock.charge(Duration::from_nanos(nanoseconds) + OVERSLEEP);
         self.clocks().subscribe_duration(nanoseconds)
     }
 }

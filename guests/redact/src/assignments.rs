@@ -1,6 +1,6 @@
 //! Values that are secret because of the name they are given: `DB_PASSWORD=...`.
 
-use crate::{Found, run};
+use crate::{Reading, run};
 
 /// How the name of a secret ends.
 const ENDINGS: &[&str] = &[
@@ -31,6 +31,8 @@ const ENDINGS: &[&str] = &[
 const LOWER_CASE: &[&str] = &["aws_secret_access_key", "aws_session_token", "_authToken"];
 
 const LONGEST_VALUE: usize = 8192;
+/// A value up to this long that is no secret is searched for further names, as in `TOKEN=$A,SECRET=b`.
+const RETRIED_VALUE: usize = 48;
 
 /// Whether `value` stands for a secret rather than being one.
 pub fn is_placeholder(value: &str) -> bool {
@@ -42,9 +44,10 @@ pub fn is_placeholder(value: &str) -> bool {
         || value.chars().all(|c| "*.xX…".contains(c))
 }
 
-/// The secret assigned to `name`, as a range of `name` followed by `after`.
-pub fn find(name: &str, after: &str) -> Option<Found> {
-    if !after.starts_with(['=', ':', ' ', '"']) {
+/// The secret assigned to `name`, as a range of `name` followed by `after`. `unread` is how much of the end of
+/// the text is still to be looked at.
+pub fn find(name: &str, after: &str, unread: &mut usize) -> Option<Reading> {
+    if after.len() > *unread || !after.starts_with(['=', ':', ' ', '"']) {
         return None;
     }
     let capitals = !name.bytes().any(|byte| byte.is_ascii_lowercase());
@@ -75,6 +78,12 @@ pub fn find(name: &str, after: &str) -> Option<Found> {
     let key = value.starts_with("-----BEGIN");
 
     let start = name.len() + after.len() - rest.len();
-    (literal && !(number || switch || code || key || is_placeholder(value)))
-        .then_some((start..start + value.len(), "secret"))
+    if literal && !(number || switch || code || key || is_placeholder(value)) {
+        return Some(Reading::Secret(start..start + value.len(), "secret"));
+    }
+    // Names within this value would each read the rest of it again. Any other kind of secret is still looked for.
+    if quote.is_none() && value.len() > RETRIED_VALUE {
+        *unread = rest.len() - value.len();
+    }
+    None
 }

@@ -1,7 +1,7 @@
 //! Secrets that announce themselves: private keys, prefixed tokens, and passwords in URLs.
 
 use crate::assignments::is_placeholder;
-use crate::{Found, is_word, run};
+use crate::{Found, Reading, is_word, run};
 
 /// The prefix, the least number of characters after it, and the kind.
 const TOKENS: &[(&str, usize, &str)] = &[
@@ -42,8 +42,8 @@ const TOKENS: &[(&str, usize, &str)] = &[
 const LONGEST_LINE: usize = 256;
 
 /// The secret that begins with `word`, as a range of `text`, which is `word` and then `after`.
-pub fn find(text: &str, word: &str, after: &str) -> Option<Found> {
-    match word {
+pub fn find(text: &str, word: &str, after: &str) -> Option<Reading> {
+    let found = match word {
         "BEGIN" => private_key(text),
         "Bearer" => bearer(text),
         "hooks" => slack_webhook(text),
@@ -53,9 +53,10 @@ pub fn find(text: &str, word: &str, after: &str) -> Option<Found> {
             word.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit()).then_some((0..20, "AWS key"))
         }
         // A shorter word can begin a token only if punctuation continues it.
-        _ if word.len() >= 20 || after.starts_with(['-', '.']) => token(text),
+        _ if word.len() >= 20 || after.starts_with(['-', '.']) => return token(text),
         _ => None,
-    }
+    };
+    found.map(|(range, kind)| Reading::Secret(range, kind))
 }
 
 fn ahead(text: &str, bytes: usize) -> &str {
@@ -71,19 +72,29 @@ fn looks_random(text: &str) -> bool {
     text.split(['-', '_', '.']).any(|part| part.len() >= 8 && !part.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
 
-fn token(text: &str) -> Option<Found> {
+fn token(text: &str) -> Option<Reading> {
     let first = text.as_bytes()[0];
     let (prefix, least, kind) =
         TOKENS.iter().find(|(prefix, ..)| prefix.as_bytes()[0] == first && text.starts_with(prefix))?;
     let allowed = |byte| is_token(byte) || byte == b'.' && prefix.ends_with('.');
     let rest = &text[prefix.len()..];
     let start = &rest[..run(ahead(rest, LONGEST_LINE), allowed)];
-    (start.len() >= *least && looks_random(start))
-        .then(|| (0..text[..prefix.len() + run(rest, allowed)].trim_end_matches('.').len(), *kind))
+    if start.len() < *least {
+        return None;
+    }
+    Some(match looks_random(start) {
+        true => Reading::Secret(0..text[..prefix.len() + run(rest, allowed)].trim_end_matches('.').len(), kind),
+        // Its last part may be the start of something else.
+        false => Reading::Plain(prefix.len() + start.rfind(['-', '.']).unwrap_or(start.len())),
+    })
 }
 
 fn web_token(text: &str) -> Option<Found> {
-    let header = run(ahead(text, 8 * LONGEST_LINE), is_token);
+    let mut header = run(text, is_word);
+    // It ends where the next attempt would begin, so that no text is read twice.
+    while text[header..].starts_with('-') && !text[header..].starts_with("-eyJ") {
+        header += 1 + run(&text[header + 1..], is_word);
+    }
     let claims = text[header..].starts_with(".eyJ").then(|| header + 1 + run(&text[header + 1..], is_token))?;
     let signature = text[claims..].strip_prefix('.').map_or(0, |rest| 1 + run(rest, is_token));
     Some((0..claims + signature, "JWT"))
@@ -120,7 +131,7 @@ fn private_key(text: &str) -> Option<Found> {
     let (mut at, mut body) = (start, None::<std::ops::Range<usize>>);
     while at < text.len() && at - body.as_ref().map_or(start, |body| body.end) < LONGEST_LINE {
         at += run(&text[at..], |byte| !is_base64(byte));
-        if text[..at].ends_with("--") && text[at..].starts_with("END") {
+        if text[..at].ends_with("--") && text[at..].starts_with("END") || text[at..].starts_with("BEGIN ") {
             break;
         }
         at += usize::from(text[..at].ends_with('\\') && text[at..].starts_with(['n', 'r']));

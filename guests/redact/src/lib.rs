@@ -11,6 +11,13 @@ use kibitz_sdk::*;
 /// Where a secret is, and what kind.
 type Found = (Range<usize>, &'static str);
 
+/// What a rule makes of the text at the start of a word.
+enum Reading {
+    Secret(Range<usize>, &'static str),
+    /// This many bytes were read and hold no secret. Passing over them keeps the scan linear.
+    Plain(usize),
+}
+
 struct Redact;
 
 impl Policy for Redact {
@@ -50,7 +57,7 @@ fn run(text: &str, test: impl Fn(u8) -> bool) -> usize {
 
 /// Tries every rule at the start of each word. Scanning by hand spares each hook the compiling of patterns.
 fn built_in(text: &str) -> Vec<Found> {
-    let (mut found, mut at) = (Vec::new(), 0);
+    let (mut found, mut at, mut unread) = (Vec::new(), 0, text.len());
     loop {
         at += run(&text[at..], |byte| !is_word(byte));
         if at == text.len() {
@@ -62,11 +69,12 @@ fn built_in(text: &str) -> Vec<Found> {
             continue;
         }
         let (word, after) = text[at..].split_at(run(&text[at..], is_word));
-        match formats::find(&text[at..], word, after).or_else(|| assignments::find(word, after)) {
-            Some((range, kind)) => {
+        match formats::find(&text[at..], word, after).or_else(|| assignments::find(word, after, &mut unread)) {
+            Some(Reading::Secret(range, kind)) => {
                 found.push((at + range.start..at + range.end, kind));
                 at += range.end;
             }
+            Some(Reading::Plain(length)) => at += length,
             None => at += word.len(),
         }
     }

@@ -74,6 +74,16 @@ fn hashes_ids_and_ordinary_code_pass_unchanged() {
 }
 
 #[test]
+fn a_secret_is_found_right_after_text_that_only_began_like_one() {
+    let token = format!("ghp_{}", random(36));
+    for before in ["sk-learn-is-a-library-with-a-very-long-name,", "eyJ-eyJ-", &format!("TOKEN=${},", "A".repeat(60))] {
+        assert_eq!(redact(&format!("{before}{token}")), format!("{before}[redacted: GitHub token]"));
+    }
+    assert_eq!(redact("TOKEN=$A,SECRET=b"), "TOKEN=$A,SECRET=[redacted: secret]");
+    assert_eq!(redact(&format!("eyJ{0}-{0}.eyJ{0}.{0}", random(9))), "[redacted: JWT]");
+}
+
+#[test]
 fn a_users_pattern_masks_its_match_or_its_first_group() {
     let with = |pattern: &str| Host::with([]).setting("patterns", Value::Texts(vec![pattern.into()]));
     assert_eq!(with(r"acme-\d+").filter::<Redact>("a acme-12 b").unwrap(), "a [redacted: pattern] b");

@@ -1,5 +1,5 @@
 //! Claude Code's own record of its running sessions. It promises no stability, so kibitz uses it only to be
-//! more careful, and to find the pane of a session that was detached.
+//! more careful, to find the pane of a session that was detached, and to tell whose MCP call it is serving.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::process::Pid;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub pid: Pid,
-    session_id: Option<SessionId>,
+    pub session_id: Option<SessionId>,
     status: Option<String>,
     job_id: Option<String>,
     parked_job_id: Option<String>,

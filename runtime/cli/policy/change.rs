@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml_edit::{Array, InlineTable, Value};
 
 use super::consent::Consent;
 use super::show;
 use crate::capabilities::stash;
 use crate::cli::{self, ui};
+use crate::config::PolicyConfig;
 use crate::config::edit::Edit;
 use crate::ids::PolicyName;
 use crate::paths::Paths;
@@ -16,8 +17,9 @@ use crate::policy::grant::Grant;
 use crate::policy::manifest::{Manifest, SettingKind};
 use crate::policy::module::{BUILT_IN, Module};
 use crate::policy::{Policies, Policy};
+use crate::runtime::Runtime;
 use crate::text::one_line;
-use crate::{files, setup};
+use crate::{audit, files, setup, timers};
 
 type Change = Result<(PolicyName, String)>;
 
@@ -71,9 +73,10 @@ fn grant_list(grants: &[Grant]) -> Option<Value> {
     Some(grants.iter().map(Grant::to_string).collect::<Array>().into())
 }
 
-/// Saves the config, and brings all that follows from it into line.
-fn apply(paths: &Paths, edit: Edit) -> Result<()> {
+/// Saves the config, and brings all that follows from it into line. `vacated` is a name that changes hands.
+fn apply(paths: &Paths, edit: Edit, vacated: Option<&PolicyName>) -> Result<()> {
     let policies = edit.save()?;
+    vacated.into_iter().try_for_each(|name| forget(paths, name))?;
     for stored in files::entries(&paths.config.join("policies")) {
         let ours = files::name(&stored)
             .strip_suffix(".wasm")
@@ -141,11 +144,7 @@ pub fn add(paths: &Paths, file: &Path, alias: Option<PolicyName>, consent: &Cons
     for key in &stale {
         edit.comment_out(&name, key);
     }
-    apply(paths, edit)?;
-    if earlier.is_none() {
-        // What another policy stored under this name is private to that one.
-        forget_stashes(paths, &name)?;
-    }
+    apply(paths, edit, earlier.is_none().then_some(&name))?;
     let stale = if stale.is_empty() {
         String::new()
     } else {
@@ -159,10 +158,11 @@ pub fn add(paths: &Paths, file: &Path, alias: Option<PolicyName>, consent: &Cons
     Ok((name, what))
 }
 
-fn forget_stashes(paths: &Paths, name: &PolicyName) -> Result<()> {
-    files::optional(std::fs::remove_dir_all(stash::root(paths, name)))
-        .map(drop)
-        .context("cannot delete the policy's stashes")
+/// Deletes what a policy has left under its name, which is private to it and not to the next one of that name.
+fn forget(paths: &Paths, name: &PolicyName) -> Result<()> {
+    files::optional(std::fs::remove_dir_all(stash::root(paths, name))).context("cannot delete the policy's stashes")?;
+    timers::forget(paths, name).context("cannot delete the policy's timers")?;
+    audit::forget(paths, name)
 }
 
 pub fn remove(paths: &Paths, name: PolicyName) -> Change {
@@ -177,8 +177,7 @@ pub fn remove(paths: &Paths, name: PolicyName) -> Change {
     if replaced {
         edit.set(&name, &["enabled"], Some(false.into()));
     }
-    apply(paths, edit)?;
-    forget_stashes(paths, &name)?;
+    apply(paths, edit, Some(&name))?;
     let what = format!(
         "removed {name}{}",
         if replaced { "; the built-in one stays off until `kibitz policy reset`" } else { "" }
@@ -196,14 +195,14 @@ pub fn enable(paths: &Paths, name: PolicyName, consent: &Consent) -> Change {
         consent.ask(&format!("{}\nIt asks to:\n{request}", show::heading(&name, policy, manifest)))?;
         edit.set(&name, &["enabled"], (!policy.module.enabled_by_default()).then_some(true.into()));
     }
-    apply(paths, edit)?;
+    apply(paths, edit, None)?;
     Ok((name.clone(), format!("{name} is enabled")))
 }
 
 pub fn disable(paths: &Paths, name: PolicyName) -> Change {
     let (mut edit, policies) = Edit::begin(paths)?;
     edit.set(&name, &["enabled"], policies.find(&name)?.module.enabled_by_default().then_some(false.into()));
-    apply(paths, edit)?;
+    apply(paths, edit, None)?;
     Ok((name.clone(), format!("{name} is disabled")))
 }
 
@@ -211,11 +210,13 @@ pub fn reset(paths: &Paths, name: PolicyName) -> Change {
     let (mut edit, policies) = Edit::begin(paths)?;
     let replaced = !policies.find(&name)?.module.is_built_in();
     ensure!(is_built_in(&name), "{name} is not built in; `kibitz policy remove {name}` removes it");
-    edit.clear(&name);
-    apply(paths, edit)?;
-    if replaced {
-        forget_stashes(paths, &name)?;
+    let original = Policies::from_config(paths, Default::default())?;
+    let original = original.find(&name)?;
+    if original.enabled {
+        check_names(&policies, &name, original.manifest()?)?;
     }
+    edit.clear(&name);
+    apply(paths, edit, replaced.then_some(&name))?;
     Ok((name.clone(), format!("{name} is the built-in policy again, with its defaults")))
 }
 
@@ -245,9 +246,25 @@ pub fn regrant(paths: &Paths, name: PolicyName, words: &[String], give: bool) ->
     grants.extend(changed.iter().filter(|_| give).cloned());
     grants.sort();
     edit.set(&name, &["grants"], grant_list(&grants).filter(|_| !policy.module.is_built_in() || grants != *requested));
-    apply(paths, edit)?;
+    apply(paths, edit, None)?;
     let meanings: String = changed.iter().map(|grant| format!("\n  {grant}: {}", grant.meaning())).collect();
     Ok((name.clone(), format!("{name} may {}:{meanings}", if give { "now" } else { "no longer" })))
+}
+
+/// Refuses a value with which a running filter fails on any text, since that would stop every message.
+fn try_filter(paths: &Paths, policy: &Policy, key: &str, value: &toml::Value) -> Result<()> {
+    let mut settings = policy.configured_settings.clone();
+    settings.retain(|key, value| policy.check_setting(key, value).is_ok());
+    settings.insert(key.to_owned(), value.clone());
+    let config = PolicyConfig {
+        enabled: Some(policy.enabled),
+        module: None,
+        grants: policy.configured_grants.clone(),
+        settings,
+    };
+    let trial = Policies(vec![Policy::new(paths, policy.name.clone(), policy.module.clone(), config)]);
+    let filtered = Runtime::new(paths.clone(), trial).filter(&mut [&mut "text".to_owned()]);
+    filtered.map_err(|error| anyhow!("with that value it would stop every message: {}", error.root_cause()))
 }
 
 pub fn set(paths: &Paths, name: PolicyName, setting: &str, mut values: Vec<String>) -> Change {
@@ -272,6 +289,7 @@ pub fn set(paths: &Paths, name: PolicyName, setting: &str, mut values: Vec<Strin
             _ => bail!("its setting `{key}` takes one value"),
         };
         policy.check_setting(key, &value)?;
+        try_filter(paths, policy, key, &value)?;
         Ok(Some(value.to_string().parse::<Value>()?))
     };
     let value = value().with_context(|| policy.blame())?;
@@ -279,6 +297,6 @@ pub fn set(paths: &Paths, name: PolicyName, setting: &str, mut values: Vec<Strin
         .as_ref()
         .map_or(format!("{name}: {key} is back to its default"), |value| format!("{name}: {key} = {value}"));
     edit.set(&name, &["settings", key], value);
-    apply(paths, edit)?;
+    apply(paths, edit, None)?;
     Ok((name, what))
 }

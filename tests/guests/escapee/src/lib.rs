@@ -43,7 +43,7 @@ fn attempt(way: &str, argument: &str) -> Result<String> {
             "woke".into()
         }
         "doze" => loop {
-            monotonic_clock::subscribe_duration(1_000_000).block();
+            monotonic_clock::subscribe_duration(number()?).block();
         },
         "hoard" => loop {
             std::mem::forget(stdout::get_stdout());

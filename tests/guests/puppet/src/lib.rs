@@ -70,6 +70,8 @@ fn step(line: &str, it: &mut String) -> Result<Option<Outcome>> {
         ["is", text] => *it = text.into(),
         ["turn"] => *it = texts(transcript::current()?),
         ["recent", count] => *it = transcript::recent(number(count) as u32)?.into_iter().map(texts).collect(),
+        ["read", path] => *it = files::read(path)?.unwrap_or("nothing".into()),
+        ["glob", pattern] => *it = files::list(pattern)?.join(","),
         ["setting", name] => *it = format!("{:?}", settings::get(name)),
         ["get", place, key] => *it = stash::get(scope(place), key)?.unwrap_or("nothing".into()),
         ["list", place] => *it = stash::list(scope(place), "")?.join(","),
