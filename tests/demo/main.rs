@@ -28,6 +28,7 @@ fn main() {
 fn attach(world: &World, host: &Agent) {
     world.tmux.run(&["set-option", "-g", "status", "on"]);
     world.tmux.run(&["set-option", "-g", "status-format[0]", HINT]);
+    host.pane.run("set-option", &["-w", "window-size", "latest"]);
     host.pane.run("select-pane", &[]);
     let mut client = world.tmux.command();
     client

@@ -81,7 +81,7 @@ fn an_unknown_message_id_is_an_error() {
 #[test]
 fn paste_will_not_type_into_a_shell() {
     let pair = holding(&["touch ran"]);
-    pair.reviewer.request(Request::BecomeShell);
+    pair.reviewer.become_shell();
     let message = await_message(&pair.host, "failed");
     pair.host.kibitz(&["outbox", "paste", id_of(&message)]).fails(1);
     assert!(!pair.reviewer.pane.screen().contains("touch"));

@@ -8,7 +8,7 @@ use memchr::memmem;
 use serde_json::json;
 
 use crate::pair::{Pair, await_message};
-use crate::support::{Agent, Kind, Request, Session, World, files_under, wait_for};
+use crate::support::{Agent, Kind, Session, World, files_under, wait_for};
 
 /// A word that is in every prompt, reply and command of these tests.
 const WORD: &str = "marmalade";
@@ -77,7 +77,7 @@ fn failures_put_no_text_in_the_logs_and_all_state_is_private() {
     pair.reviewer.draft(WORD);
     converse(&pair.host);
     await_message(&pair.host, "held");
-    pair.reviewer.request(Request::BecomeShell);
+    pair.reviewer.become_shell();
     await_message(&pair.host, "failed");
     pair.host.kibitz_run(&["stop"], &format!("{{\"session_id\": \"s\", \"stop_hook_active\": \"{WORD}\"}}")).ok();
     pair.host.kibitz_run(&["prompt"], &format!("\"{WORD}\"")).ok();

@@ -120,6 +120,14 @@ impl Agent {
         self.request(Request::Show(None));
     }
 
+    /// Replaces the agent with a shell under the same process id.
+    pub fn become_shell(&self) {
+        self.request(Request::BecomeShell);
+        wait_until("the shell", || {
+            self.pane.format("#{pane_current_command}") == "sh" && !self.pane.screen().contains("stand-in")
+        });
+    }
+
     /// Leaves `text` in the composer, as a user who is typing does.
     pub fn draft(&self, text: &str) {
         self.pane.type_text(text);

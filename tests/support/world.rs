@@ -14,7 +14,6 @@ use tempfile::TempDir;
 
 use super::{Agent, Kind, Output, Pane, Tmux, build_dir};
 
-/// A window splits into two panes of the size that the screens were captured at.
 /// A default command keeps the shell from being a login shell, which would reset `PATH`.
 const TMUX_CONF: &str = "\
 set -g default-size 201x30
@@ -184,11 +183,14 @@ impl World {
     /// Opens a window, which becomes the current one, where a shell runs `command` in the project.
     pub fn window(&self, command: &str) -> Pane {
         let project = self.project.to_str().unwrap();
-        if self.tmux.panes().is_empty() {
-            self.tmux.create(&["new-session", "-d", "-s", "main", "-x", "201", "-y", "30", "-c", project], command)
+        let pane = if self.tmux.panes().is_empty() {
+            self.tmux.create(&["new-session", "-d", "-s", "main", "-c", project], command)
         } else {
             self.tmux.create(&["new-window", "-c", project], command)
-        }
+        };
+        // Two panes of the size that the screens were captured at. tmux 3.2a does not keep to `default-size`.
+        pane.run("resize-window", &["-x", "201", "-y", "30"]);
+        pane
     }
 
     /// A stand-in agent, alone in a new window.

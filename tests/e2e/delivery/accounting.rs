@@ -86,9 +86,8 @@ fn a_courier_that_was_killed_is_restarted_by_the_next_command() {
     pair.reviewer.draft("half a thought");
     pair.host.turn("fix it", "Fixed.");
     await_message(&pair.host, "held");
-    let couriers = pair.world.processes();
-    assert!(!couriers.is_empty());
-    wait_until("the courier to die", || pair.world.processes().into_iter().map(|pid| kill(pid, SIGKILL)).count() == 0);
+    assert!(!pair.world.processes().is_empty());
+    wait_until("the courier to die", || pair.world.processes().into_iter().all(|pid| kill(pid, SIGKILL).is_err()));
     pair.reviewer.clear_draft();
     pair.host.kibitz(&["status"]).ok();
     assert_eq!(pair.reviewer.await_prompts(1), [pair.exchange("fix it", "Fixed.")]);

@@ -101,7 +101,7 @@ fn copy_mode_loses_neither_the_message_nor_the_users_place() {
 #[test]
 fn a_shell_in_the_labelled_pane_gets_nothing_in_either_direction() {
     let pair = Pair::usual();
-    pair.reviewer.request(Request::BecomeShell);
+    pair.reviewer.become_shell();
     pair.reviewer.pane.enter("echo a $0 here");
     pair.reviewer.pane.await_text("a sh here");
     let told = pair.host.turn("fix it", "touch ran\ntouch ran").system_messages();
@@ -110,7 +110,7 @@ fn a_shell_in_the_labelled_pane_gets_nothing_in_either_direction() {
     assert!(!pair.reviewer.pane.screen().contains("touch"));
 
     let (host, reviewer) = pair.world.pair(Kind::Claude, Kind::Codex);
-    host.request(Request::BecomeShell);
+    host.become_shell();
     host.pane.enter("echo a $0 here");
     host.pane.await_text("a sh here");
     assert_mentions(reviewer.kibitz(&["send", "; touch ran"]).fails(1), &["[kibitz] error:"]);
