@@ -21,6 +21,8 @@ use crate::{files, limits, log};
 const MUTED_TURNS: usize = 1000;
 const RECENT_TURNS: usize = 5;
 const PROBLEMS: usize = 32;
+/// A problem that comes back after this long is told again.
+const NEWS_AGAIN: std::time::Duration = std::time::Duration::from_secs(60 * 60);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -126,7 +128,10 @@ impl Session {
     /// Keeps a problem to be told, unless it has been already.
     pub fn note_problem(&mut self, text: String) {
         match self.problems.iter_mut().find(|problem| problem.text == text) {
-            Some(known) => known.time = Time::now(),
+            Some(known) => {
+                known.told &= known.time.elapsed() < NEWS_AGAIN;
+                known.time = Time::now();
+            }
             None => push_bounded(&mut self.problems, Problem { time: Time::now(), text, told: false }, PROBLEMS),
         }
     }

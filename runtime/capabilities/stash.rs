@@ -32,6 +32,13 @@ pub(super) enum Shelf {
     Published,
 }
 
+/// Deletes what the policies kept for an earlier pair of `host`, so that a new one does not begin paused.
+pub fn forget_pair(paths: &Paths, host: &crate::tmux::Pane) {
+    for policy in files::entries(&paths.state.join("stash")) {
+        let _ = std::fs::remove_dir_all(policy.join(StashScope::Pair.word()).join(host.key()));
+    }
+}
+
 /// One scope, locked, with the changes that wait for the guest to return.
 pub struct Stash {
     pub scope: StashScope,

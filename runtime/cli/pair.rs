@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::ui;
 use crate::agents::Agent;
+use crate::capabilities::stash;
 use crate::config::Config;
 use crate::ids::unique;
 use crate::pair::launch::{self, Options};
@@ -109,6 +110,8 @@ pub fn cmd_start(paths: &Paths, args: &Start, restart: bool) -> Result<()> {
     let agent = choose_reviewer(paths, args.agent.or(present), host)?;
     if restart {
         report_stop(paths, &seat)?;
+    } else if seat.reviewer().is_none() {
+        stash::forget_pair(paths, seat.own());
     }
     seat_reviewer(paths, &seat, host, agent, &args.options)
 }
@@ -139,6 +142,9 @@ pub fn cmd_up(paths: &Paths, args: &Up) -> Result<()> {
             matches!(seat.part(), Part::Alone | Part::Host),
             "this window already has a reviewer for another pane; `kibitz stop` closes it"
         );
+        if seat.reviewer().is_none() {
+            stash::forget_pair(paths, seat.own());
+        }
         seat_reviewer(paths, &seat, Some(host), reviewer, &args.options)?;
         match launch::host(host)? {}
     }

@@ -85,7 +85,7 @@ impl State {
             Self::Held(hold) => return Some(hold.to_string()),
             Self::Unconfirmed(Doubt::NoReceipt) => "it was typed, but the agent's prompt hook has not reported it",
             Self::Unconfirmed(Doubt::Withheld) => {
-                "it was pasted but then not seen in the composer, so the submit key was withheld"
+                "it was pasted but then not seen in the composer, so the submit key was withheld; if it is there, submit or clear it"
             }
             Self::Unconfirmed(Doubt::Pasted) => "it was pasted on request, with no submit key",
             Self::Unconfirmed(Doubt::AgentGone) => "it was typed, but the agent exited before reporting it",

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Hook;
 use crate::agents::turn::{Origin, Prompt};
-use crate::conversation::{Conversation, Focus};
+use crate::conversation::{Conversation, Focus, View};
 use crate::dispatch::{Dispatched, Occasion, Prepared};
 use crate::indicator::Review;
 use crate::log;
@@ -18,7 +18,7 @@ use crate::policy::Policy;
 use crate::policy::grant::{EventKind, Grant, Verdict};
 use crate::sandbox::wit::handler::{Event, Notice, ToolCall};
 use crate::scene::Scene;
-use crate::session::Fate;
+use crate::session::{Fate, OpenTurn};
 
 pub(super) struct Plan {
     finding: Finding,
@@ -88,6 +88,10 @@ impl Hook {
             Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), &self.payload.cwd());
         let mut scene = scene.map_err(|error| anyhow!("{error:#}; nothing is sent until that is fixed"))?;
         scene.rehearsal = self.rehearsal;
+        let reads_output = |policy: &&Policy| policy.holds(&Grant::ACTIONS).unwrap_or(false);
+        if self.kind == EventKind::PostTool && handlers.iter().any(reads_output) {
+            scene.shell_output = self.payload.shell_line().and_then(|_| self.payload.shell_output());
+        }
         scene.tool_error = matches!(&event, Event::PostTool(call) if call.failed).then(|| self.payload.tool_error());
         (scene.model, scene.in_tool_call) = (self.payload.model(), self.kind.is_tool());
         Ok(Some(Prepared::new(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers)))
@@ -103,6 +107,12 @@ impl Hook {
         let mut conversation =
             self.conversation(Focus::Submitted { id: self.payload.turn().cloned(), prompts: prompts.clone() });
         let muted = (!woken || !handlers.is_empty()) && conversation.muted();
+        let tagged = |view: View| view.prompts.last().is_some_and(|prompt| !prompt.tags.is_empty());
+        if muted && !woken && conversation.current().is_ok_and(tagged) {
+            self.runtime.problem(
+                "that prompt came during a muted turn, so its directive was not acted on; send it again afterwards",
+            );
+        }
         // A wake-up may wait for the next turn, so whose mute it carries is settled where it is taken in.
         let finding = if muted && !woken { Finding::Mute } else { Finding::Submitted(prompts) };
         if handlers.is_empty() || conversation.current().is_err() {
@@ -182,8 +192,9 @@ impl Hook {
             }
             (Finding::Submitted(prompts), Some(id)) => {
                 let ledger = &mut data.ledger;
-                let clear_so_far =
-                    ledger.open.as_ref().is_none_or(|open| open.id != id) || ledger.clear.as_ref() == Some(&id);
+                // After a mute, a new id may be that of a queued muted prompt which is not written yet.
+                let begins = !ledger.has_mutes() && ledger.open.as_ref().is_none_or(|open| open.id != id);
+                let clear_so_far = begins || ledger.clear.as_ref() == Some(&id);
                 ledger.capture(&id, &prompts);
                 ledger.clear = (clear_so_far && !is_woken(&prompts)).then_some(id);
             }
@@ -218,9 +229,14 @@ impl Hook {
             let turn = id.map_or("?", |id| id.as_str());
             log::write(&self.runtime.paths, "hook", &format!("turn {turn} not sent: {why}"));
         }
+        let typed =
+            |open: &OpenTurn| Some(&open.id) == id && open.prompts.iter().any(|prompt| prompt.origin == Origin::User);
+        let expected = data.ledger.open.as_ref().is_some_and(typed);
         match (ending, id) {
             (Ending::Muted, Some(id)) => data.ledger.mute(id),
-            (Ending::Unknown(error), _) if self.rehearsal => self.runtime.problem(error),
+            (Ending::Unknown(error), _) if self.rehearsal || expected => {
+                self.runtime.problem(error.context("nothing was sent"))
+            }
             _ => {}
         }
         if !blocked {

@@ -1,5 +1,6 @@
 //! One hook event, from its payload to the answer for the agent. A hook never fails: it logs, and tells the user.
 
+mod closed;
 mod event;
 mod indicator;
 pub mod rehearsal;
@@ -64,7 +65,7 @@ pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
     let [input] =
         child::read_all([std::io::stdin().as_fd()], limits::IO_TIME).context("cannot read the hook's payload")?;
     let payload = Payload::parse(&input)?;
-    let Some(kind) = entry.kind(&payload) else { return Ok(None) };
+    let Some(kind) = entry.kind(&payload) else { return crate::probe::receive(paths, &payload).map(|()| None) };
 
     let (policies, broken) = match Policies::load(paths) {
         Ok(policies) => (policies, None),
@@ -83,6 +84,7 @@ pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
         hook.runtime.problem(error);
         Answer::default()
     });
+    hook.fail_closed(broken.as_ref(), &mut answer);
     hook.conclude(&mut answer);
     let rendered = answer.render(agent, kind, &hook.payload.hook_event_name);
     // The process is about to exit, which frees the guests faster than dropping them would.
@@ -136,14 +138,19 @@ impl Hook {
             self.session.data.ledger.open = None;
             return Ok(answer);
         }
-        if let (EventKind::Prompt, Some(seat), Some(prompt)) = (self.kind, &self.seat, &self.payload.prompt) {
+        let cleared = self.kind == EventKind::SessionStart && self.payload.source.as_deref() == Some("clear");
+        let prompt = self.payload.prompt.as_ref().filter(|_| self.kind == EventKind::Prompt);
+        if let Some(seat) = self.seat.as_ref().filter(|_| cleared || prompt.is_some()) {
             let receipt = Receipt {
                 agent: self.agent,
                 transcript: self.payload.transcript_path.clone(),
                 turn: self.payload.turn().cloned(),
             };
-            delivery::acknowledge(&runtime.paths, seat.own(), prompt, &receipt)
-                .unwrap_or_else(|error| runtime.problem(error));
+            match prompt {
+                Some(prompt) => delivery::acknowledge(&runtime.paths, seat.own(), prompt, &receipt),
+                None => delivery::acknowledge_clear(&runtime.paths, seat.own(), &receipt),
+            }
+            .unwrap_or_else(|error| runtime.problem(error));
         }
         if self.kind == EventKind::SessionEnd && upkeep::sweep_is_due(&runtime.paths) {
             child::detach(&["sweep"])?;
@@ -153,7 +160,8 @@ impl Hook {
         let done = self.apply(plan, review.as_ref());
         self.close_review(review, fallback, done.as_ref().ok());
         let Dispatched { answer: own, .. } = done?;
-        answer = Answer { context: [answer.context, own.context].concat(), input: answer.input, ..own };
+        let (context, deny) = ([answer.context, own.context].concat(), [answer.deny, own.deny].concat());
+        answer = Answer { context, deny, input: answer.input, ..own };
         Ok(answer)
     }
 

@@ -33,15 +33,16 @@ impl Hook {
                 }
             }
         }
-        if let Some(before) =
-            before.filter(|before| before.part() == Part::Host && Part::of(self.seat.as_ref()) != Part::Host)
+        if let Some(before) = before.filter(|before| before.part() == Part::Host && self.seat.as_ref() != Some(before))
         {
-            if self.seat.is_some() && session::pane_link(&runtime.paths, before.own()).is_symlink() {
+            let deserted = self.seat.as_ref().is_some_and(|seat| seat.part() != Part::Host);
+            if deserted && session::pane_link(&runtime.paths, before.own()).is_symlink() {
                 let reviewer = before.reviewer().map_or("", |pane| pane.id.as_str());
                 runtime.problem(format!(
                     "the reviewer in pane {reviewer} is gone, so nothing is forwarded; `kibitz start` seats another"
                 ));
             }
+            // No later hook will look at the queue of a pane that has left the window.
             delivery::troubles(&runtime.paths, &before)
                 .into_iter()
                 .for_each(|trouble| self.session.data.note_problem(trouble));

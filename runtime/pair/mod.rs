@@ -12,6 +12,7 @@ use crate::agents::Agent;
 use crate::ids::{PaneId, words};
 use crate::policy::grant::Target;
 use crate::policy::manifest::Place;
+use crate::process::foreground_agent;
 use crate::tmux::{Pane, Tmux};
 
 /// A pane, with the window around it.
@@ -125,7 +126,12 @@ impl Seat {
             }
             (Target::Host, _) => bail!("this pane has no host link"),
             (Target::Labelled(label), _) => {
-                match self.others.iter().filter(|pane| pane.label.as_ref() == Some(label)).collect::<Vec<_>>()[..] {
+                let mut found: Vec<_> = self.others.iter().filter(|pane| pane.label.as_ref() == Some(label)).collect();
+                if let (true, Ok(agent)) = (found.is_empty(), label.as_str().parse::<Agent>()) {
+                    let runs = |pane: &&Pane| foreground_agent(pane.pid).is_some_and(|process| process.agent == agent);
+                    found.extend(self.others.iter().filter(runs));
+                }
+                match found[..] {
                     [pane] => Ok(pane),
                     [] => bail!("no other pane in this window is labelled {label}"),
                     _ => bail!("several panes in this window are labelled {label}"),

@@ -4,7 +4,7 @@ use std::env;
 
 use anyhow::{Context, Result};
 
-use super::{Part, Seat};
+use super::{Part, Seat, start};
 use crate::agents::claude::registry;
 use crate::agents::{Agent, codex};
 use crate::ids::{PaneId, SessionId};
@@ -37,62 +37,54 @@ pub fn nearest_agent() -> Option<(Process, AgentProcess)> {
     process::ancestors().find_map(|process| process.agent().map(|agent| (process, agent)))
 }
 
-/// The look-up of a session's pane, with tmux already at work on it.
-pub struct Inquiry(Option<(Tmux, PaneId, Route, Result<Answer>)>, Option<(Process, AgentProcess)>);
+fn is_daemon((_, process): &(Process, AgentProcess)) -> bool {
+    process.agent == Agent::Codex && process.args().iter().any(|arg| arg == "app-server")
+}
 
-#[derive(PartialEq)]
-enum Route {
-    Environment,
-    /// By the pane's title.
-    Daemon,
+/// The server in the environment. A daemon that was started outside tmux has none, and most likely serves the default.
+fn likely_server() -> Tmux {
+    Tmux::from_env().map(|(tmux, _)| tmux).unwrap_or_default()
+}
+
+/// The look-up of a session's pane, with tmux already at work on it.
+pub struct Inquiry {
+    /// The pane that the environment claims, unless a daemon's does.
+    claim: Option<(Tmux, PaneId, Result<Answer>)>,
+    nearest: Option<(Process, AgentProcess)>,
 }
 
 impl Inquiry {
-    pub fn start(agent: Option<Agent>) -> Self {
-        let Some((tmux, pane)) = Tmux::from_env() else { return Self(None, None) };
+    /// `hook` is the agent whose hook this is, or None for a command.
+    pub fn start(hook: Option<Agent>) -> Self {
+        let ask = || Tmux::from_env().map(|(tmux, pane)| (tmux.clone(), pane.clone(), tmux.list(Some(&pane))));
         // Only for Codex does the question for tmux depend on the ancestors.
-        let early = (agent == Some(Agent::Claude)).then(|| tmux.list(Some(&pane)));
-        let nearest = nearest_agent();
-        let daemon = |(_, process): &(_, AgentProcess)| {
-            process.agent == Agent::Codex && process.args().iter().any(|arg| arg == "app-server")
-        };
-        let (route, answer) = match early {
-            Some(answer) => (Route::Environment, answer),
-            None if nearest.as_ref().is_some_and(daemon) => (Route::Daemon, tmux.list(None)),
-            None => (Route::Environment, tmux.list(Some(&pane))),
-        };
-        Self(Some((tmux, pane, route, answer)), nearest)
+        let early = (hook == Some(Agent::Claude)).then(ask);
+        let nearest = (hook.is_none() || Tmux::from_env().is_some()).then(nearest_agent).flatten();
+        Self {
+            claim: early.unwrap_or_else(|| if nearest.as_ref().is_some_and(is_daemon) { None } else { ask() }),
+            nearest,
+        }
     }
 
     pub fn is_in_tmux(&self) -> bool {
-        self.0.is_some()
+        self.claim.is_some() || self.nearest.is_some()
     }
 
     pub fn finish(self, paths: &Paths, session: Option<(Agent, &SessionId)>) -> Result<Standing> {
-        let Self(Some((tmux, pane, route, answer)), nearest) = self else { return Ok(without_pane(paths, session)) };
+        let Self { claim: Some((tmux, pane, answer)), nearest } = self else {
+            // Someone who has never seated a reviewer is spared the search.
+            let may_be_daemon = matches!(session, Some((Agent::Codex, _))) && start::locks(paths).exists();
+            return Ok(match self.nearest.or_else(|| may_be_daemon.then(nearest_agent)?).filter(is_daemon) {
+                Some(_) => by_title(session.map(|(_, session)| session)),
+                None => without_pane(paths, session),
+            });
+        };
         let sdk = matches!(session, Some((Agent::Claude, _)))
             && env::var("CLAUDE_CODE_ENTRYPOINT").is_ok_and(|entry| entry.starts_with("sdk"));
-        let headless = nearest.as_ref().is_some_and(|(_, process)| process.agent.is_headless(&process.args()));
-        if route == Route::Environment && (sdk || headless) {
+        if sdk || nearest.as_ref().is_some_and(|(_, process)| process.agent.is_headless(&process.args())) {
             return Ok(Standing::Nested);
         }
         let panes = answer?.panes()?;
-        if route == Route::Daemon {
-            let runs_codex = |seat: &Seat| {
-                process::foreground_agent(seat.own().pid).is_some_and(|process| process.agent == Agent::Codex)
-            };
-            let named = panes
-                .iter()
-                .filter(|pane| session.is_some_and(|(_, session)| codex::title_names(&pane.title, session)));
-            let mut seats: Vec<_> =
-                named.filter_map(|pane| Seat::among(&tmux, &pane.id, &panes)).filter(runs_codex).collect();
-            seats.dedup();
-            return Ok(if seats.len() == 1 {
-                Standing::Seated(seats.remove(0).into())
-            } else {
-                Standing::Lost(DAEMON)
-            });
-        }
         let seat = Seat::among(&tmux, &pane, &panes).with_context(|| format!("pane {pane} is gone"))?;
         Ok(match nearest {
             Some((process, _)) if is_nested(&process, &seat) => Standing::Nested,
@@ -108,6 +100,18 @@ impl Inquiry {
             _ => Standing::Seated(seat.into()),
         })
     }
+}
+
+/// A session of Codex's daemon is in the one Codex pane whose title names it.
+fn by_title(session: Option<&SessionId>) -> Standing {
+    let tmux = likely_server();
+    let panes = tmux.list(None).and_then(Answer::panes).unwrap_or_default();
+    let runs_codex =
+        |seat: &Seat| process::foreground_agent(seat.own().pid).is_some_and(|process| process.agent == Agent::Codex);
+    let named = panes.iter().filter(|pane| session.is_some_and(|session| codex::title_names(&pane.title, session)));
+    let mut seats: Vec<_> = named.filter_map(|pane| Seat::among(&tmux, &pane.id, &panes)).filter(runs_codex).collect();
+    seats.dedup();
+    if seats.len() == 1 { Standing::Seated(seats.remove(0).into()) } else { Standing::Lost(DAEMON) }
 }
 
 /// Whether another agent stands between `agent` and its pane. Its own launchers come directly above it.
@@ -145,9 +149,10 @@ fn without_pane(paths: &Paths, session: Option<(Agent, &SessionId)>) -> Standing
 
 /// Whether a session of `agent` that cannot be placed may belong to a pair, so that its user should hear why not.
 pub fn may_be_paired(paths: &Paths, agent: Agent) -> bool {
-    let Some((tmux, _)) = Tmux::from_env() else {
+    if agent == Agent::Claude && Tmux::from_env().is_none() {
         return crate::files::entries(&paths.state.join("panes")).next().is_some();
-    };
+    }
+    let tmux = likely_server();
     let panes = tmux.list(None).and_then(Answer::panes).unwrap_or_default();
     let hosts = panes.iter().filter_map(|pane| Seat::among(&tmux, pane.host.as_ref()?, &panes));
     hosts
@@ -172,11 +177,26 @@ impl Caller {
         [Agent::Codex, Agent::Claude].into_iter().find_map(|agent| Some((agent, session_of(agent)?)))
     }
 
+    /// As [`Self::session_from_env`], but where both agents' variables are set, that of the nearest agent.
+    pub fn session_without_tmux() -> Option<(Agent, SessionId)> {
+        let both = Agent::ALL.into_iter().all(|agent| session_of(agent).is_some());
+        let nearest = both.then(nearest_agent).flatten().map(|(_, process)| process.agent);
+        nearest.and_then(|agent| Some((agent, session_of(agent)?))).or_else(Self::session_from_env)
+    }
+
+    /// As [`Self::detect`], but one whose pane is gone, or is not its own, just has none.
+    pub fn detect_tolerantly(paths: &Paths) -> Self {
+        Self::detect(paths).ok().filter(|caller| caller.seat().is_ok()).unwrap_or_else(|| {
+            let (agent, session) = Self::session_without_tmux().unzip();
+            Self { agent, session, standing: Standing::Outside }
+        })
+    }
+
     pub fn detect(paths: &Paths) -> Result<Self> {
         let inquiry = Inquiry::start(None);
         // Both agents' variables can be inherited, so the nearest agent is the better witness.
-        let nearest = if inquiry.0.is_some() { inquiry.1.clone() } else { nearest_agent() };
-        let agent = nearest.map(|(_, process)| process.agent).or_else(|| Some(Self::session_from_env()?.0));
+        let agent =
+            inquiry.nearest.as_ref().map(|(_, process)| process.agent).or_else(|| Some(Self::session_from_env()?.0));
         let session: Option<SessionId> = agent.and_then(session_of);
         let standing = inquiry.finish(paths, agent.zip(session.as_ref()))?;
         Ok(Self { agent, session, standing })

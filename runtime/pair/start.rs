@@ -86,6 +86,11 @@ fn folder_of(pane: &Pane) -> Result<PathBuf> {
         .map_or_else(|| env::current_dir().context("cannot find the current folder"), Ok)
 }
 
+/// The folder of the lock that each window takes to seat a reviewer.
+pub fn locks(paths: &Paths) -> PathBuf {
+    paths.state.join("locks")
+}
+
 pub enum Started {
     New(PaneId),
     /// The window had a reviewer already.
@@ -95,8 +100,7 @@ pub enum Started {
 /// Seats a reviewer beside the pane of `seat`.
 pub fn reviewer(paths: &Paths, seat: &Seat, agent: Agent, options: &Options) -> Result<Started> {
     let host = seat.own();
-    let _one_at_a_time =
-        files::lock(&paths.state.join("locks").join(format!("{}{}", host.server, host.window)), 2 * APPEAR)?;
+    let _one_at_a_time = files::lock(&locks(paths).join(format!("{}{}", host.server, host.window)), 2 * APPEAR)?;
     let seat = seat.refreshed()?;
     match seat.reviewer() {
         Some(reviewer) if reviewer.dead => drop(stop(paths, &seat)?),

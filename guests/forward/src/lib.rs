@@ -88,7 +88,7 @@ fn exchange(turn: &Turn, paused: bool) -> std::result::Result<(String, &str), &'
     let reply = turn.reply.as_deref().unwrap_or_default().trim();
 
     Err(match settings::get("when") {
-        _ if tagged("tee") => "the prompt went with /tee",
+        _ if tagged("tee") => "the reply to a /tee",
         _ if prompts.is_empty() && from(Origin::Peer) => "an answer to the other agent",
         _ if prompts.is_empty() && (from(Origin::Command) || from(Origin::Shell)) => "a command",
         _ if prompts.is_empty() => "no prompt from the user",
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn each_turn_that_stays_has_its_reason() {
         for (turn, reason) in [
-            (turn(Origin::User, &["tee"]), "the prompt went with /tee"),
+            (turn(Origin::User, &["tee"]), "the reply to a /tee"),
             (turn(Origin::Peer, &[]), "an answer to the other agent"),
             (turn(Origin::Shell, &[]), "a command"),
             (turn(Origin::Command, &[]), "a command"),

@@ -1,0 +1,82 @@
+//! How far a mute reaches, and what it leaves alone.
+
+use serde_json::json;
+
+use crate::pair::{Pair, assert_mentions, await_message};
+use crate::support::{Entry, Request};
+
+fn report(task: &str) -> Entry {
+    Entry::Absorbed(format!("<task-notification>\n<task-id>{task}</task-id>\n</task-notification>"))
+}
+
+#[test]
+fn a_prompt_during_a_queued_muted_turn_is_muted_with_it_and_the_user_is_told() {
+    let pair = Pair::usual();
+    pair.host.turn("first /mute", "One.");
+    // Claude Code runs a queued prompt under an id that no hook announced.
+    pair.host.write(Entry::Begin);
+    pair.host.write(Entry::Prompt("secret /mute".into()));
+    let told = pair.host.fire("UserPromptSubmit", json!({"prompt": "and this /tee"}));
+    assert_mentions(format!("{told:?}"), &["came during a muted turn"]);
+    pair.host.write(Entry::Reply("Two.".into()));
+    pair.host.write(Entry::End);
+    pair.host.turn("last", "Three.");
+    assert_eq!(pair.reviewer.await_prompts(1), [pair.exchange("last", "Three.")]);
+}
+
+#[test]
+fn a_subagent_that_a_muted_turn_left_running_cannot_send() {
+    let pair = Pair::usual();
+    for (prompt, task) in [("look into it /mute", "quiet"), ("look into it", "open")] {
+        pair.host.submit(prompt);
+        pair.host.request(Request::Launch(task.into()));
+        pair.host.finish("Started.");
+    }
+    let denied = |task, command| {
+        let call = json!({"agent_id": task, "tool_name": "Bash", "tool_input": {"command": command}});
+        format!("{:?}", pair.host.fire("PreToolUse", call)).contains("deny")
+    };
+    assert!(denied("quiet", "cd src && kibitz send found it"));
+    assert!(!denied("quiet", "kibitz status") && !denied("open", "kibitz send found it"));
+}
+
+#[test]
+fn a_turn_that_takes_in_the_report_of_a_tee_turns_task_is_still_forwarded() {
+    let pair = Pair::usual();
+    pair.host.submit("run the tests /tee");
+    pair.host.request(Request::Launch("tests".into()));
+    pair.host.finish("Started.");
+    pair.host.submit("fix it");
+    pair.host.write(report("tests"));
+    pair.host.finish("Fixed.");
+    assert_eq!(pair.reviewer.await_prompts(2)[1], pair.exchange("fix it", "Fixed."));
+}
+
+#[test]
+fn a_turn_that_takes_in_the_report_of_an_unknown_task_is_withheld_and_the_user_is_told() {
+    let pair = Pair::usual();
+    pair.host.submit("fix it");
+    pair.host.write(report("from-before-a-clear"));
+    assert_mentions(format!("{:?}", pair.host.finish("Fixed.")), &["nothing was sent", "background task"]);
+}
+
+#[test]
+fn a_message_that_fails_because_of_a_restart_is_announced() {
+    let pair = Pair::usual();
+    pair.reviewer.draft("half a thought");
+    pair.host.turn("fix it", "Fixed.");
+    pair.host.kibitz(&["restart"]).ok();
+    await_message(&pair.host, "failed");
+    assert_mentions(format!("{:?}", pair.host.submit("next")), &["failed", "kibitz outbox"]);
+}
+
+#[test]
+fn a_new_pair_does_not_begin_paused() {
+    let pair = Pair::usual();
+    for command in ["pause", "stop", "start"] {
+        pair.host.kibitz(&[command]).ok();
+    }
+    pair.host.turn("fix it", "Fixed.");
+    let status = pair.host.kibitz(&["status", "--json"]).json();
+    assert!(status["turns"][0]["message"].is_string(), "{status}");
+}
