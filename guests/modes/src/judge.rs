@@ -1,0 +1,111 @@
+//! Before a tool call: the floor, the tool policy, the mode's paths, and then the interceptors.
+
+use kibitz_sdk::{Context, Outcome, Result, ToolCall, log};
+use wildmatch::WildMatch;
+use writes::{Effects, Survey};
+
+use crate::config::Unknown;
+use crate::floor::{self, Objection, Paths};
+use crate::intercept;
+use crate::rules::Rules;
+use crate::session::{History, Session};
+
+const SWITCH: &str = "If the task needs it, switch with the ChangeToolMode tool or `kibitz mode NAME --reason TEXT`.";
+
+/// A glob for whole commands. `git push *` means a bare `git push` too.
+pub struct CommandGlob<'a>(&'a str, std::cell::OnceCell<WildMatch>);
+
+impl<'a> CommandGlob<'a> {
+    pub fn new(glob: &'a str) -> Self {
+        Self(glob, std::cell::OnceCell::new())
+    }
+
+    pub fn matches(&self, command: &str) -> bool {
+        let fixed = &self.0[..self.0.bytes().position(|byte| matches!(byte, b'*' | b'?')).unwrap_or(self.0.len())];
+        self.0.strip_suffix(" *") == Some(command)
+            || command.starts_with(fixed) && self.1.get_or_init(|| WildMatch::new(self.0)).matches(command)
+    }
+}
+
+pub fn call(context: &Context, call: &ToolCall) -> Result<Outcome> {
+    let survey = Survey::of(call, floor::places)?;
+    let effects = &survey.effects;
+    let load = || {
+        let mut session = Session::load(context)?;
+        let rules = Rules::of(context, &session)?;
+        session.save(&rules).map(|()| rules)
+    };
+    let only_reads =
+        survey.targets.is_empty() && !effects.repository && (&effects.unknown, &effects.unreadable) == (&None, &None);
+    let rules = match load() {
+        // The agent may look at what is wrong. For any other call the error makes the host deny.
+        Err(_) if writes::is_shell(&call.name) && only_reads => return Ok(Outcome::Nothing),
+        rules => rules?,
+    };
+
+    let outcome = match objection(&rules, call, &survey) {
+        Some(outcome) => outcome,
+        None => intercept::call(context, &rules, &effects.commands)?,
+    };
+    if let Outcome::Deny(reason) = &outcome {
+        log::note(&format!("denied a call to {} in mode {}", call.name, rules.name));
+        let last_denial =
+            Some(if context.muted { "A call in a muted turn was denied.".into() } else { reason.clone() });
+        History { last_denial, ..History::load(context) }.save()?;
+    }
+    Ok(outcome)
+}
+
+fn objection(rules: &Rules, call: &ToolCall, survey: &Survey) -> Option<Outcome> {
+    let deny = |what: String| Outcome::Deny(format!("[kibitz] {what}\n{}\n{SWITCH}", rules.summary()));
+    let paths = Paths { rules, survey };
+    let mut outside_mode = None;
+    for target in &survey.targets {
+        match paths.objection(target) {
+            Some(Objection::Floor(why)) => {
+                return Some(Outcome::Deny(format!(
+                    "[kibitz] No mode may write {}: {why}. If it has to change, ask the user, who can change it or \
+                     list it under `[floor] allow` in .kibitz/config.toml.",
+                    survey.show(target)
+                )));
+            }
+            Some(Objection::Mode) => outside_mode = outside_mode.or(Some(target)),
+            None => {}
+        }
+    }
+    let refusal = tool_refusal(rules, call, &survey.effects);
+    if let Some(what) =
+        refusal.or(outside_mode.map(|target| format!("This mode may not write {}.", survey.show(target))))
+    {
+        return Some(deny(what));
+    }
+    let limited = rules.is_restricted() || rules.tools.contains_key(&call.name);
+    if let Some(why) = survey.effects.unreadable.as_ref().filter(|_| limited) {
+        return Some(deny(format!("This call cannot be checked: {why}.")));
+    }
+    let program = survey.effects.unknown.as_ref().filter(|_| rules.is_restricted())?;
+    let what = format!("What `{program}` writes is not known.");
+    match rules.unknown_commands() {
+        Unknown::Allow => None,
+        Unknown::Ask => Some(Outcome::Ask(format!("[kibitz] {what} {}", rules.summary()))),
+        Unknown::Deny => Some(deny(format!("{what} Such programs are denied here."))),
+    }
+}
+
+fn tool_refusal(rules: &Rules, call: &ToolCall, effects: &Effects) -> Option<String> {
+    let (tool, rule) = (&call.name, rules.tools.get(&call.name)?);
+    if !rule.allow {
+        return Some(format!("The project's policy does not allow {tool}."));
+    }
+    let denied = |glob: &&String| {
+        let glob = CommandGlob::new(glob);
+        effects.commands.iter().any(|command| glob.matches(command))
+    };
+    if let Some(glob) = rule.deny_patterns.iter().find(denied) {
+        return Some(format!("The project's policy denies commands like `{glob}`."));
+    }
+    let allowed: Vec<_> = rule.allow_patterns.iter().map(|glob| CommandGlob::new(glob)).collect();
+    let unlisted = |command: &&String| !allowed.is_empty() && !allowed.iter().any(|glob| glob.matches(command));
+    let program = effects.commands.iter().find(unlisted)?.split(' ').next()?;
+    Some(format!("The project's policy allows only `{}`, and not this `{program}`.", rule.allow_patterns.join("`, `")))
+}
