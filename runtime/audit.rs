@@ -46,16 +46,33 @@ pub fn journal(paths: &Paths) -> Journal {
 
 /// What one policy has done, over all time.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
     pub used: BTreeMap<Grant, u64>,
     pub denied: BTreeMap<Grant, u64>,
     pub failures: u64,
+    /// Calls into it, the time that they took together, and the longest.
+    pub calls: u64,
+    pub micros: u64,
+    pub slowest_micros: u64,
 }
 
 type Totals = BTreeMap<PolicyName, Usage>;
 
 /// Denied labels are a guest's own invention, so only so many are counted.
 const DENIED_GRANTS: usize = 64;
+
+/// In place of a call: the name has passed from one policy to another, whose totals start afresh.
+const FORGOTTEN: &str = "(changed hands)";
+
+/// Keeps what `policy` has done from being counted against the next one to have its name.
+pub fn forget(paths: &Paths, policy: &PolicyName) -> Result<()> {
+    if !totals(paths)?.contains_key(policy) {
+        return Ok(());
+    }
+    let (time, policy, call) = (Time::now(), policy.clone(), FORGOTTEN.to_owned());
+    write(paths, &[Record { time, policy, call, grant: None, bytes: 0, outcome: Outcome::Ok, micros: 0 }])
+}
 
 fn totals_path(paths: &Paths) -> PathBuf {
     paths.state.join("audit-totals.json")
@@ -66,7 +83,15 @@ fn totals_with(paths: &Paths, log: &Path) -> Result<Totals> {
     let stored = files::optional(fs::read(totals_path(paths)))?;
     let mut totals: Totals = stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
     for record in Journal::parse::<Record>(&files::optional(fs::read(log))?.unwrap_or_default()) {
+        if record.call == FORGOTTEN {
+            totals.remove(&record.policy);
+            continue;
+        }
         let usage = totals.entry(record.policy).or_default();
+        if ["handler.handle", "classifier.classify", "filter.filter"].contains(&record.call.as_str()) {
+            (usage.calls, usage.micros) = (usage.calls + 1, usage.micros.saturating_add(record.micros));
+            usage.slowest_micros = usage.slowest_micros.max(record.micros);
+        }
         usage.failures += u64::from(record.outcome == Outcome::Failed);
         match (record.grant, record.outcome) {
             (Some(grant), Outcome::Denied)

@@ -7,6 +7,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use crate::agents::payload::Answer;
 use crate::audit;
+use crate::callback::Callback;
+use crate::capabilities::records::Again;
 use crate::capabilities::send::Outgoing;
 use crate::capabilities::{Access, Effects};
 use crate::delivery::outbox::{Message, Queue};
@@ -49,8 +51,12 @@ pub struct Sent {
 pub struct Dispatched {
     pub answer: Answer,
     pub output: Option<Output>,
+    /// Set if a query asked to be run again.
+    pub again: Option<Again>,
     pub sent: Vec<Sent>,
     pub notes: Vec<String>,
+    /// Whether a handler let a checked message go.
+    pub confirmed: bool,
     /// One for each handler that failed, naming it.
     pub failures: Vec<anyhow::Error>,
 }
@@ -79,6 +85,23 @@ impl Prepared {
         }
     }
 
+    /// Fails each handler that asked for any change. Log lines are dropped, as the call may have seen muted text.
+    pub fn only_reading(mut self) -> Self {
+        for (_, result) in &mut self.results {
+            let Ok((_, effects)) = result else { continue };
+            let mut asked = std::mem::take(effects);
+            // Records refuse a query's changes themselves, and hold its wish to be run again.
+            effects.records = asked.records.take();
+            if !asked.sends.is_empty()
+                || !asked.timers.is_empty()
+                || asked.stashes.iter().any(|stash| stash.is_changed())
+            {
+                *result = Err(anyhow::anyhow!("its command is declared to only read, but it asked for a change"));
+            }
+        }
+        self
+    }
+
     /// A message to the reviewer carries on the indicator's `review`.
     pub fn commit(self, review: Option<&Review>) -> Dispatched {
         let mut done = Dispatched::default();
@@ -93,6 +116,7 @@ impl Prepared {
                 }
                 commit(&self.scene, &policy, effects, review, &mut done).map(|()| outcome)
             });
+            self.scene.runtime.report().answered.get_or_insert_default().extend(result.is_ok().then(|| policy.clone()));
             match result.with_context(|| policy.blame()) {
                 Ok(Outcome::Nothing) => {}
                 Ok(Outcome::Context(text)) => done.answer.context.push(visible(&text)),
@@ -184,6 +208,7 @@ fn filter(scene: &Scene, effects: &mut Effects) -> Result<()> {
         let mut texts: Vec<_> = outgoing.message.sections.iter_mut().map(|section| &mut section.text).collect();
         runtime.filter(&mut texts).context("its message was stopped")?;
     }
+    effects.records.iter_mut().try_for_each(|records| records.filter(runtime)).context("its record was stopped")?;
     for stash in effects.stashes.iter_mut().filter(|stash| stash.scope == StashScope::Project) {
         stash.values_mut().try_for_each(|value| runtime.filter(&mut [value])).context("its record was stopped")?;
     }
@@ -201,22 +226,28 @@ fn commit(
         done.sent.push(send(scene, policy, outgoing, review).context("its message was not sent")?);
     }
     effects.stashes.into_iter().try_for_each(|stash| stash.commit())?;
+    if let Some(mut records) = effects.records.filter(|_| !scene.rehearsal) {
+        done.again = records.again.take();
+        records.commit()?;
+    }
     if !scene.rehearsal {
         effects.timers.into_iter().try_for_each(|request| timers::schedule(scene, policy, request))?;
     }
     effects.notes.iter().for_each(|note| log::write(&scene.runtime.paths, policy.as_str(), note));
     done.notes.extend(effects.notes);
+    done.confirmed |= effects.confirmed;
     Ok(())
 }
 
 fn send(
     scene: &Scene,
     policy: &PolicyName,
-    Outgoing { target, message }: Outgoing,
+    Outgoing { target, message, check, clears }: Outgoing,
     review: Option<&Review>,
 ) -> Result<Sent> {
     let paths = &scene.runtime.paths;
-    let text = frame::render(scene.agent.filter(|_| target != Target::Own), &message.sections, message.inline);
+    let sender = scene.agent.filter(|_| target != Target::Own);
+    let text = if clears { "/clear".into() } else { frame::render(sender, &message.sections, message.inline) };
     let limit = message.max_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(limits::TYPED_BYTES);
     let session = scene.session.as_ref().map_or("", |session| session.as_str());
     let id: MessageId =
@@ -238,6 +269,8 @@ fn send(
         target,
         to,
         receiver: None,
+        check: check.map(|note| Callback::new(scene, policy, note)).transpose()?,
+        clears,
         text,
     };
     if let Some(review) = review.filter(|review| review.is_for(&stored.to)) {

@@ -3,9 +3,11 @@
 pub mod agents;
 pub mod audit;
 pub mod bridge;
+pub mod callback;
 pub mod capabilities;
 pub mod child;
 pub mod cli;
+pub mod clock;
 pub mod command;
 pub mod config;
 pub mod conversation;
@@ -17,10 +19,15 @@ pub mod ids;
 pub mod indicator;
 pub mod limits;
 pub mod log;
+pub mod mcp;
+pub mod meter;
+pub mod overview;
 pub mod pair;
 pub mod paths;
 pub mod policy;
+pub mod probe;
 pub mod process;
+pub mod records;
 pub mod runtime;
 pub mod sandbox;
 pub mod scene;
@@ -29,6 +36,7 @@ pub mod setup;
 pub mod text;
 pub mod timers;
 pub mod tmux;
+pub mod tui;
 pub mod upkeep;
 
 /// The settings of a property test: `cases` of them, the same on every run.

@@ -10,7 +10,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub const FUEL: u64 = 200_000_000;
 /// Further fuel for each byte of conversation that the guest is handed, up to [`MESSAGE_BYTES`].
 pub const FUEL_PER_BYTE: u64 = 200;
-/// Time for one call into a guest, not counting the host's reading of the transcript.
+/// Time for one call into a guest, computing or waiting, but not the host's reading of the transcript.
 pub const CALL_TIME: Duration = Duration::from_millis(800);
 /// All the linear memories of one instance together.
 pub const MEMORY_BYTES: usize = 128 * MIB;
@@ -43,6 +43,25 @@ pub const TYPED_BYTES: usize = 200_000;
 /// One scope of one policy's stash, and also what one call may write.
 pub const STASH_BYTES: usize = 4 * MIB;
 pub const STASH_KEYS: usize = 256;
+/// Random bytes that one `facts.random` returns.
+pub const RANDOM_BYTES: usize = 256;
+/// A project's file that a guest reads, and a table of one.
+pub const FILE_BYTES: usize = 4 * MIB;
+pub const LISTED_FILES: usize = 2000;
+/// The end of a failed tool call's output.
+pub const TOOL_ERROR_BYTES: usize = 4000;
+/// A record in the project, its structured part, and the texts of its text part.
+pub const RECORD_BYTES: usize = 8 * MIB;
+pub const RECORD_DATA_BYTES: usize = 256 * KIB;
+pub const RECORD_TEXTS: usize = 4096;
+/// Writes to records, and locks on them, in one call.
+pub const RECORD_WRITES: usize = 64;
+pub const RECORD_LOCKS: usize = 16;
+/// One call's waiting for those locks.
+pub const RECORD_LOCK_TIME: Duration = Duration::from_secs(5);
+/// One reading of records. As JSON, a record can take six times its size.
+pub const PAGE_RECORDS: usize = 1000;
+pub const PAGE_BYTES: u64 = 64 * MIB as u64;
 /// Log lines in one call, and the characters kept of each.
 pub const NOTES: usize = 16;
 pub const NOTE_CHARS: usize = 300;

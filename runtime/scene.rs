@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use crate::agents::Agent;
+use crate::agents::status_line::Window;
+use crate::capabilities::records::Round;
 use crate::conversation::Conversation;
 use crate::ids::{PolicyName, SessionId};
 use crate::pair::{Part, Seat};
@@ -22,10 +24,22 @@ pub struct Scene {
     /// The agent's process, where it is not an ancestor of this one.
     pub owner: Option<AgentProcess>,
     pub project: PathBuf,
+    pub cwd: PathBuf,
+    pub model: Option<String>,
+    /// What the agent says of its context window, in a status line.
+    pub window: Option<Window>,
+    /// Set for a tool event, which has no time for tmux.
+    pub in_tool_call: bool,
     /// What the project sets for each handler.
     pub settings: BTreeMap<PolicyName, toml::Table>,
     /// Set when policies are only being tried: the session plays a host, and nothing is queued or scheduled.
     pub rehearsal: bool,
+    /// What the tool reported, after a call that failed.
+    pub tool_error: Option<String>,
+    /// What a shell call printed, if a handler may read that.
+    pub shell_output: Option<String>,
+    /// Set for a command that only reads.
+    pub round: Option<Round>,
     conversation: Mutex<Conversation>,
 }
 
@@ -43,8 +57,15 @@ impl Scene {
             seat,
             owner: None,
             project,
+            cwd: cwd.to_owned(),
+            model: None,
+            window: None,
+            in_tool_call: false,
             settings,
             rehearsal: false,
+            tool_error: None,
+            shell_output: None,
+            round: None,
             conversation: Mutex::new(conversation),
         })
     }

@@ -6,7 +6,10 @@ mod json;
 mod lines;
 pub mod payload;
 pub mod screen;
+pub mod status_line;
+pub mod steps;
 pub mod turn;
+pub mod usage;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use super::{log, ui};
-use crate::audit::{self, Outcome, Record, Usage};
-use crate::ids::{Digest, PolicyName};
+use crate::audit::{self, Outcome, Record};
+use crate::ids::PolicyName;
 use crate::log::Time;
+use crate::overview::policies::{Report, report};
 use crate::paths::Paths;
-use crate::policy::flows;
+use crate::policy::Policies;
 use crate::policy::grant::Grant;
-use crate::policy::{Policies, Policy};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -59,57 +58,6 @@ fn since(text: &str) -> Result<Time> {
     let then =
         ago.or_else(|_| text.parse()).or_else(local).ok().context("expected a span such as 10m or 1d, or a date")?;
     Ok(Time(then.as_millisecond().max(0) as u64))
-}
-
-#[derive(Serialize)]
-struct Report {
-    name: PolicyName,
-    enabled: bool,
-    module: String,
-    digest: Digest,
-    imports: Vec<String>,
-    requested: Vec<Grant>,
-    holds: Vec<Grant>,
-    used: BTreeMap<Grant, u64>,
-    denied: BTreeMap<Grant, u64>,
-    unused: Vec<Grant>,
-    failures: u64,
-    flows: Vec<String>,
-    /// What `--check` fails on.
-    faults: Vec<String>,
-}
-
-fn report(policy: &Policy, usage: Usage) -> Report {
-    let manifest = policy.module.bytes().and_then(|_| policy.manifest());
-    let mut faults: Vec<_> = manifest.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
-    let manifest = policy.manifest().ok();
-    let requested = manifest.map(|manifest| manifest.requested.clone()).unwrap_or_default();
-    let beyond =
-        policy.configured_grants.iter().flatten().filter(|grant| manifest.is_some() && !requested.contains(grant));
-    faults.extend(
-        beyond.map(|grant| format!("the config gives it {grant}, which it does not ask for (so that has no effect)")),
-    );
-    let holds = policy.grants().unwrap_or_default();
-    Report {
-        name: policy.name.clone(),
-        enabled: policy.enabled,
-        module: policy.module.source.to_string(),
-        digest: policy.module.digest.clone(),
-        imports: manifest.map(|manifest| manifest.imports.clone()).unwrap_or_default(),
-        requested,
-        // The agents read skills without asking kibitz, so their use cannot be seen.
-        unused: holds
-            .iter()
-            .filter(|grant| !usage.used.contains_key(grant) && **grant != Grant::Skills)
-            .cloned()
-            .collect(),
-        flows: flows::of(&holds),
-        holds,
-        used: usage.used,
-        denied: usage.denied,
-        failures: usage.failures,
-        faults,
-    }
 }
 
 impl Report {

@@ -3,6 +3,7 @@
 mod audit;
 mod doctor;
 mod guest;
+mod halt;
 mod inspect;
 mod log;
 mod manual;
@@ -11,6 +12,7 @@ mod pair;
 mod policy;
 mod status;
 mod ui;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -48,6 +50,8 @@ enum Command {
     Status(status::Args),
     /// List and manage messages that are waiting, held, unconfirmed or failed
     Outbox(outbox::Args),
+    /// Open the dashboard: pairs and their messages, workstreams, and policies
+    Tui(crate::tui::Args),
     /// Show what kibitz did and why
     Log(log::Args),
     /// Add, swap, try and configure policies
@@ -59,6 +63,14 @@ enum Command {
     Inspect(inspect::Command),
     /// Check each hop from prompt to review, and name the first broken one
     Doctor,
+    /// Send a probe down the path that wakes this session, and name the first broken hop
+    Selftest(doctor::Selftest),
+    /// Stop every policy from typing into its own pane: no catch-up, nudge or clear
+    Halt {
+        /// Allow it again
+        #[arg(long)]
+        off: bool,
+    },
     /// Install the programs and register the hooks with both agents
     Install {
         /// Show the changes without making them
@@ -75,6 +87,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
+    /// Serve the policies' tools to the agent that starts this, over MCP on stdio
+    Mcp,
     #[command(hide = true)]
     Launch(pair::Launch),
 }
@@ -109,7 +123,7 @@ pub fn main() -> ExitCode {
 fn run(args: Vec<OsString>) -> Result<ExitCode> {
     let paths = &Paths::from_env()?;
     let name = args.get(1).and_then(|name| name.to_str()).unwrap_or("help");
-    if !matches!(name, "install" | "uninstall" | "completions" | "man" | "inspect" | "policy" | "launch") {
+    if !matches!(name, "install" | "uninstall" | "completions" | "man" | "inspect" | "policy" | "launch" | "tui") {
         // This fails in an agent's sandbox, where a command that only reads should still work.
         let _ = upkeep::revive(paths);
     }
@@ -131,15 +145,19 @@ fn run(args: Vec<OsString>) -> Result<ExitCode> {
         Command::Restart(args) => pair::cmd_start(paths, &args, true)?,
         Command::Status(args) => return status::cmd_status(paths, &args),
         Command::Outbox(args) => outbox::cmd_outbox(paths, args)?,
+        Command::Tui(args) => crate::tui::cmd_tui(paths, ui::server(), args)?,
         Command::Log(args) => log::cmd_log(paths, &args)?,
         Command::Policy(args) => policy::cmd_policy(paths, args)?,
         Command::Audit(args) => return audit::cmd_audit(paths, args),
         Command::Inspect(command) => inspect::cmd_inspect(command)?,
         Command::Doctor => return doctor::cmd_doctor(paths),
+        Command::Selftest(args) => return doctor::cmd_selftest(paths, &args),
+        Command::Halt { off } => halt::cmd_halt(paths, off)?,
         Command::Completions { shell } => manual::cmd_completions(paths, shell)?,
         Command::Man => manual::cmd_man(paths)?,
         Command::Install { dry_run } => setup::install(paths, dry_run)?,
         Command::Uninstall { purge } => setup::uninstall(paths, purge)?,
+        Command::Mcp => crate::mcp::serve(paths)?,
         Command::Launch(args) => pair::cmd_launch(paths, &args)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use comfy_table::{ContentArrangement, Table, presets};
@@ -11,6 +10,7 @@ use serde::Serialize;
 use crate::command::request;
 use crate::ids::PaneId;
 use crate::log::Time;
+pub use crate::overview::span;
 use crate::pair::Seat;
 use crate::pair::owner::{Caller, Standing};
 use crate::paths::Paths;
@@ -48,14 +48,6 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         column.set_padding((0, 2));
     }
     line(table.trim_fmt())
-}
-
-/// A length of time in its largest unit: `12s`, `3m`.
-pub fn span(duration: Duration) -> String {
-    let seconds = duration.as_secs();
-    let (size, unit) =
-        [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, 's'));
-    format!("{}{unit}", seconds / size)
 }
 
 /// A moment in the user's time zone.

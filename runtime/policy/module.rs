@@ -29,11 +29,15 @@ macro_rules! built_in {
     };
 }
 
-pub static BUILT_IN: [BuiltIn; 4] = [
+pub static BUILT_IN: [BuiltIn; 8] = [
+    built_in!("chat", enabled: false),
+    built_in!("context", enabled: false),
     built_in!("directive", enabled: true),
     built_in!("forward", enabled: true),
+    built_in!("modes", enabled: false),
     built_in!("redact", enabled: true),
     built_in!("relay", enabled: true),
+    built_in!("workstream", enabled: false),
 ];
 
 /// A component, pinned by its digest.

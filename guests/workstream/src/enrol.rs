@@ -1,0 +1,105 @@
+//! Joining a workstream, which only the user's own prompt can ask for.
+
+use kibitz_sdk::*;
+
+use crate::directory::{self, Stream};
+use crate::feed::{Happening, What};
+use crate::inbox::Inbox;
+use crate::member::{Member, Who};
+use crate::{lease, store};
+
+/// In the pane's stash: the member that is there now.
+const SEATED: &str = "member";
+
+pub enum Request<'a> {
+    List,
+    New(&'a str),
+    Join(&'a str),
+}
+
+impl<'a> Request<'a> {
+    pub fn of(prompt: &'a Prompt) -> Option<Self> {
+        let text = Some(&prompt.text).filter(|_| matches!(prompt.origin, Origin::User | Origin::Command))?;
+        let linked = || {
+            let (target, rest) = text.strip_prefix("[$kibitz](")?.split_once(')')?;
+            target.ends_with("/kibitz/SKILL.md").then_some(rest)
+        };
+        let rest = text.strip_prefix("/kibitz").or(text.strip_prefix("$kibitz")).or_else(linked)?;
+        let mut words =
+            Some(rest).filter(|rest| rest.chars().next().is_none_or(char::is_whitespace))?.split_whitespace();
+        match (words.next(), words.next().unwrap_or_default()) {
+            (None, _) => Some(Self::List),
+            (Some("new"), name) => Some(Self::New(name)),
+            (Some("join"), name) => Some(Self::Join(name)),
+            _ => None,
+        }
+    }
+
+    /// Returns what to tell the model.
+    pub fn carry_out(&self, who: &Who, member: &mut Option<Member>) -> Result<String> {
+        let stream = match *self {
+            Self::List => return list(member.as_ref()),
+            Self::New(name) | Self::Join(name) if member.as_ref().is_some_and(|member| member.stream.name == name) => {
+                return Ok(format!("[kibitz] This session is already in workstream {name}."));
+            }
+            Self::New(name) => directory::create(name, ""),
+            Self::Join(name) => directory::find(name).and_then(|listing| match listing.completed {
+                true => Err(format!("{name} is completed; `kibitz workstream reopen {name}` reopens it").into()),
+                false => Ok(listing.stream),
+            }),
+        };
+        let stream = match stream {
+            Err(Error::Other(why)) => {
+                return Ok(format!("[kibitz] Not joined: {why}. Tell the user so before anything else."));
+            }
+            other => other?,
+        };
+        let line = format!(
+            "[kibitz] This session has joined workstream {}, and its finished turns are published there. \
+             `kibitz read context` shows what the other sessions have done and are editing.",
+            stream.name
+        );
+        *member = Some(join(who, member.take(), stream)?);
+        Ok(line)
+    }
+}
+
+fn list(member: Option<&Member>) -> Result<String> {
+    let open: Vec<_> =
+        directory::all()?.into_iter().filter(|own| !own.completed).map(|own| own.stream.name).take(50).collect();
+    Ok(format!(
+        "[kibitz] Open workstreams: {}. This session is in {}. The user can begin a prompt with `kibitz new NAME` or \
+         `kibitz join NAME`, after a `/` in Claude Code or a `$` in Codex.",
+        if open.is_empty() { "none".into() } else { open.join(", ") },
+        member.map_or("none", |member| &member.stream.name)
+    ))
+}
+
+fn join(who: &Who, before: Option<Member>, stream: Stream) -> Result<Member> {
+    lease::sweep(facts::now()?)?;
+    Happening::record(who, &[&stream], What::Join)?;
+    // Outside tmux there is no pane, and nothing to carry over.
+    let _ = stash::put(Scope::Pane, SEATED, &store::encode(who));
+    match before {
+        Some(before) => Ok(Member { inbox: Inbox::from_now(&stream)?, stream, ..before }),
+        None => Member::new(who, stream),
+    }
+}
+
+/// At the start of a session: in a pane that is armed for clearing, it takes the place of the one just cleared.
+pub fn carry_over(who: &Who, member: &mut Option<Member>, cleared: bool) -> Result<Option<String>> {
+    let Ok(seated) = stash::get(Scope::Pane, SEATED) else { return Ok(None) };
+    let before = seated.and_then(|seated| serde_json::from_str::<Who>(&seated).ok());
+    let armed = || facts::published("context", Scope::Pane, "armed").is_ok_and(|armed| armed.is_some());
+    if member.is_some() {
+        stash::put(Scope::Pane, SEATED, &store::encode(who))?;
+    } else if let Some(before) = Member::peek(before.as_ref().filter(|_| cleared && armed()))? {
+        let line =
+            format!("[kibitz] This session is still in workstream {}; see `kibitz read context`.", before.stream.name);
+        *member = Some(Member { inbox: before.inbox, ..join(who, None, before.stream)? });
+        return Ok(Some(line));
+    } else if before.is_some() {
+        stash::delete(Scope::Pane, SEATED)?;
+    }
+    Ok(None)
+}

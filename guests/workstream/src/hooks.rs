@@ -1,0 +1,250 @@
+//! What each of an agent's events means for its session's workstream.
+
+use kibitz_sdk::*;
+use serde::Deserialize;
+
+use crate::enrol::{self, Request};
+use crate::feed::{Happening, What};
+use crate::inbox::kibitz_args;
+use crate::lease::{self, Doing, Leases};
+use crate::member::{Member, Pending, Who};
+use crate::publish;
+
+/// The follow-up after a turn looks for its end this soon, and then ever more slowly.
+const FIRST_WAIT_MS: u32 = 50;
+const LAST_WAIT_MS: u32 = 15_000;
+/// A turn that is still unpublished when this many later ones have begun is given up.
+const PATIENCE: u32 = 4;
+const MAIN: &Option<String> = &None;
+
+pub fn handle(who: Who, muted: bool, event: Event) -> Result<Outcome> {
+    let turn = match event {
+        Event::Prompt | Event::Stop(_) if !muted => Some(transcript::current()?),
+        _ => None,
+    };
+    let request = turn.as_ref().filter(|_| event == Event::Prompt).and_then(|turn| Request::of(turn.prompts.last()?));
+    let mut member = match Member::open(&who) {
+        // Joining again is how a damaged membership is mended.
+        Err(Error::Other(_)) if request.is_some() => None,
+        other => other?,
+    };
+    let (before, mut lines) = (member.clone(), Vec::new());
+    match (&request, &event) {
+        (Some(request), _) => lines.push(request.carry_out(&who, &mut member)?),
+        (_, Event::Other(Notice { name, detail })) if name == "session-start" => {
+            lines.extend(enrol::carry_over(&who, &mut member, detail.as_deref() == Some("clear"))?);
+        }
+        _ => {}
+    }
+    let stopping = matches!(event, Event::Stop(_));
+    if let Some(member) = member {
+        let mut hook = Hook { member, now: facts::now()?, lines };
+        hook.respond(event, turn.map(|turn| turn.id), muted)?;
+        hook.save(before, stopping)?;
+        lines = hook.lines;
+    }
+    Ok(match lines.join("\n") {
+        text if text.is_empty() => Outcome::Nothing,
+        text if stopping => Outcome::BlockStop(text + " Then give your final answer again, in full."),
+        text => Outcome::Context(text),
+    })
+}
+
+struct Hook {
+    member: Member,
+    now: u64,
+    /// For the model.
+    lines: Vec<String>,
+}
+
+/// The command line of a call that has one.
+fn command_line(call: &ToolCall) -> String {
+    #[derive(Deserialize)]
+    struct Input {
+        command: String,
+    }
+    let input = call.input.contains("kibitz").then(|| serde_json::from_str::<Input>(&call.input).ok());
+    input.flatten().map(|input| input.command).unwrap_or_default()
+}
+
+fn asks_user(call: &ToolCall) -> bool {
+    ["AskUserQuestion", "request_user_input"].contains(&call.name.as_str())
+}
+
+impl Hook {
+    /// `turn` is the agent's id for that of a prompt or a stop, unless it is muted.
+    fn respond(&mut self, event: Event, turn: Option<String>, muted: bool) -> Result<()> {
+        match event {
+            Event::Prompt => self.prompt(turn),
+            Event::Stop(continued) => self.stop(turn, continued),
+            Event::PreTool(call) => self.pre_tool(&call),
+            Event::PostTool(call) => self.post_tool(&call),
+            Event::PermissionRequest(call) => {
+                let doing = if asks_user(&call) { Doing::Blocked } else { Doing::Waiting };
+                self.during(&call, |leases, now| {
+                    leases.renew(&call.subagent, doing, now);
+                    Ok(())
+                })
+            }
+            Event::Timer(note) => self.follow_up(note.parse().unwrap_or(LAST_WAIT_MS)),
+            Event::Other(Notice { name, detail }) => match name.as_str() {
+                "subagent-start" if !muted && detail.is_some() => self.lease(|leases, now| {
+                    leases.renew(&detail, Doing::Working, now);
+                }),
+                "subagent-stop" if detail.is_some() => self.lease(|leases, _| leases.release(&detail)),
+                "stop-failure" | "interrupt" => self.idle(),
+                "session-start" if detail.as_deref() == Some("resume") => {
+                    self.lease(|leases, _| leases.leases.clear())?;
+                    publish::settle(&mut self.member, true)
+                }
+                "session-end" => {
+                    self.lease(|leases, _| leases.leases.clear())?;
+                    publish::settle(&mut self.member, true)
+                }
+                _ => Ok(()),
+            },
+            Event::Command(_) => Ok(()),
+        }
+    }
+
+    fn lease(&mut self, change: impl FnOnce(&mut Leases, u64)) -> Result<()> {
+        let mut leases = Leases::of(&self.member)?;
+        change(&mut leases, self.now);
+        leases.save(&mut self.member)
+    }
+
+    /// Changes the lease of whoever made a call, unless the call comes after they stopped.
+    fn during(&mut self, call: &ToolCall, change: impl FnOnce(&mut Leases, u64) -> Result<()>) -> Result<()> {
+        let mut leases = Leases::of(&self.member)?;
+        if !leases.holds(&call.subagent) {
+            // No prompt hook announces a turn that was queued, or that answers a `!` command.
+            let turn = call.subagent.is_none().then(transcript::current).and_then(|turn| turn.ok());
+            let Some(turn) = turn.filter(|turn| self.member.ended.as_ref() != Some(&turn.id)) else { return Ok(()) };
+            self.begin(&turn.id)?;
+        }
+        change(&mut leases, self.now)?;
+        leases.save(&mut self.member)
+    }
+
+    /// Notes a turn as one to publish. False if it was known.
+    fn begin(&mut self, id: &str) -> Result<bool> {
+        let Member { who, stream, pending, .. } = &mut self.member;
+        if pending.iter().any(|known| known.id == id) {
+            return Ok(false);
+        }
+        pending.iter_mut().for_each(|earlier| earlier.passed += 1);
+        for lost in pending.extract_if(.., |earlier| earlier.passed >= PATIENCE).filter(|lost| lost.stopped) {
+            log::note("gave up on publishing a turn");
+            Happening::record(who, &[&lost.stream], What::Incident)?;
+        }
+        pending.push(Pending {
+            id: id.into(),
+            stream: stream.clone(),
+            started_ms: self.now,
+            stopped: false,
+            passed: 0,
+        });
+        Ok(true)
+    }
+
+    fn tell(&mut self) -> Result<()> {
+        self.member.catch_up()?;
+        self.lines.extend(self.member.fresh_news()?);
+        Ok(())
+    }
+
+    fn prompt(&mut self, turn: Option<String>) -> Result<()> {
+        let Some(id) = turn else { return self.lease(|leases, _| leases.release(MAIN)) };
+        let fresh = self.begin(&id)?;
+        self.lease(|leases, now| leases.renew(MAIN, Doing::Working, now).claims.retain(|_| !fresh))?;
+        if fresh && self.member.pending.len() > 1 {
+            timer::set(FIRST_WAIT_MS, &LAST_WAIT_MS.to_string())?;
+        }
+        self.tell()
+    }
+
+    fn stop(&mut self, turn: Option<String>, continued: bool) -> Result<()> {
+        if let Some(id) = &turn {
+            self.begin(id)?;
+            if continued { self.member.catch_up() } else { self.tell() }?;
+        }
+        if !self.lines.is_empty() {
+            return self.lease(|leases, now| leases.renew(MAIN, Doing::Working, now).claims.clear());
+        }
+        let own = self.member.pending.iter().position(|pending| Some(&pending.id) == turn.as_ref());
+        if let Some(index) = own {
+            let pending = self.member.pending.remove(index);
+            self.member.pending.push(Pending { stopped: true, ..pending });
+        }
+        self.idle()
+    }
+
+    fn idle(&mut self) -> Result<()> {
+        self.lease(|leases, _| leases.release(MAIN))?;
+        if let Some(last) = self.member.pending.last() {
+            self.member.ended = Some(last.id.clone());
+            timer::set(FIRST_WAIT_MS, &FIRST_WAIT_MS.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// An agent writes the end of a turn only after its Stop hooks have returned.
+    fn follow_up(&mut self, waited_ms: u32) -> Result<()> {
+        publish::settle(&mut self.member, false)?;
+        let awaited = self.member.pending.last().is_some_and(|last| Some(&last.id) == self.member.ended.as_ref());
+        if awaited && waited_ms * 2 <= LAST_WAIT_MS {
+            timer::set(waited_ms * 2, &(waited_ms * 2).to_string())?;
+        }
+        Ok(())
+    }
+
+    fn pre_tool(&mut self, call: &ToolCall) -> Result<()> {
+        let line = command_line(call);
+        self.member.watching |= line.contains("kibitz watch") || line.contains("kibitz await");
+        let doing = match kibitz_args(&line).and_then(|mut args| args.next()) {
+            Some("await") => Doing::Waiting,
+            _ if asks_user(call) => Doing::Blocked,
+            _ => Doing::Working,
+        };
+        let claims = if kibitz_args(&line).is_some() { Vec::new() } else { lease::claims(call)? };
+        let mut warning = None;
+        self.during(call, |leases, now| {
+            warning = leases.contest(&claims, now)?;
+            leases.renew(&call.subagent, doing, now).claims.extend(claims);
+            Ok(())
+        })?;
+        self.lines.extend(warning);
+        Ok(())
+    }
+
+    fn post_tool(&mut self, call: &ToolCall) -> Result<()> {
+        self.during(call, |leases, now| {
+            leases.renew(&call.subagent, Doing::Working, now).claims.retain(|claim| claim.call != call.id);
+            Ok(())
+        })?;
+        if call.subagent.is_some() {
+            return Ok(());
+        }
+        self.member.catch_up()?;
+        if !call.failed {
+            self.member.acknowledge(&command_line(call))?;
+        }
+        self.lines.extend(self.member.fresh_news()?);
+        Ok(())
+    }
+
+    /// Writes what has changed, and offers the count of unread turns to a status line.
+    fn save(&mut self, before: Option<Member>, stopping: bool) -> Result<()> {
+        let inbox = &mut self.member.inbox;
+        inbox.since_ms = (inbox.count() > 0).then(|| inbox.since_ms.unwrap_or(self.now));
+        if inbox.count() != before.as_ref().map_or(0, |before| before.inbox.count()) || stopping && inbox.count() > 0 {
+            // Those grants may have been withheld.
+            let _ = facts::publish(Scope::Session, "unread", Some(&inbox.count().to_string()));
+            let _ = facts::publish(Scope::Session, "unheard-since", inbox.since_ms.map(|ms| ms.to_string()).as_deref());
+        }
+        if before.as_ref() == Some(&self.member) {
+            return Ok(());
+        }
+        self.member.save(before.is_none_or(|before| before.stream != self.member.stream))
+    }
+}

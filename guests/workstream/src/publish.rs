@@ -1,0 +1,244 @@
+//! Turning a finished turn into records.
+//!
+//! The evidence is written first, then the turn, then its summary in the feed, and last the session's list of
+//! unpublished turns. The summary is what publishes it, so after a kill the work is either repeated or seen to be done.
+
+use kibitz_sdk::*;
+use serde::{Deserialize, Serialize};
+
+use crate::directory::Stream;
+use crate::feed::{self, Summary, Tally};
+use crate::gate;
+use crate::member::{Member, Pending, Who};
+use crate::store::{self, TurnId, draft};
+
+const REQUEST_BYTES: usize = 256 << 10;
+const RESPONSE_BYTES: usize = 1 << 20;
+const SUMMARY_REQUEST_BYTES: usize = 160;
+const SUMMARY_RESPONSE_BYTES: usize = 400;
+const SUMMARY_PATHS: usize = 8;
+const PATHS: usize = 500;
+const PATH_BYTES: usize = 300;
+const ACTION_BYTES: usize = 200;
+const EVIDENCE_BYTES: usize = 2000;
+/// A longer turn loses its middle.
+const STEPS: usize = 400;
+/// More than one call ever appends.
+const BATCH: u32 = 16;
+
+/// A turn in full. Its texts are the request, the response, and one for each action.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub id: TurnId,
+    pub stream: Stream,
+    pub who: Who,
+    pub started_ms: u64,
+    pub ended_ms: u64,
+    pub outcome: String,
+    pub paths: Vec<String>,
+    pub path_count: usize,
+    pub actions: Vec<Action>,
+    pub omitted_steps: usize,
+    /// Where the feed ended just before the summary was to be added.
+    feed_end: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Action {
+    pub kind: String,
+    pub failed: bool,
+}
+
+/// Two texts go with each step: what it was, and its output.
+#[derive(Serialize, Deserialize)]
+pub struct Evidence {
+    pub steps: Vec<Action>,
+    pub omitted_steps: usize,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+pub fn turn_key(id: &TurnId) -> String {
+    format!("turns/{id}")
+}
+
+pub fn evidence_id(turn: &TurnId) -> String {
+    format!("ev_{}", turn.hex())
+}
+
+/// Publishes the member's turns that are complete. With `over` its agent is gone, so all of them are.
+pub fn settle(member: &mut Member, over: bool) -> Result<()> {
+    let mut batch = Batch { who: member.who.clone(), watching: member.watching, feeds: Vec::new(), ids: Vec::new() };
+    for pending in std::mem::take(&mut member.pending) {
+        match actions::account_of(&pending.id) {
+            Ok(Some(account)) if account.closed || over => batch.add(&pending, account)?,
+            Err(Refusal::Muted) => {}
+            Err(refusal @ Refusal::NotGranted(_)) => return Err(refusal.into()),
+            // A prompt that was taken back leaves no turn.
+            Ok(None) if !pending.stopped && pending.passed > 0 => {}
+            _ => member.pending.push(pending),
+        }
+    }
+    Ok(())
+}
+
+/// The turns that one call publishes. A call cannot read its own writes, so it keeps count of them here.
+struct Batch {
+    who: Who,
+    watching: bool,
+    feeds: Vec<(Stream, Tally, u64)>,
+    ids: Vec<TurnId>,
+}
+
+fn is_published(id: &TurnId) -> Result<bool> {
+    let Some((record, _)) = store::get_intact::<Record>(&turn_key(id))? else { return Ok(false) };
+    let mut page = records::read(&feed::key(&record.stream), record.feed_end, BATCH)?;
+    Ok(store::parse::<Summary>(&mut page).iter().any(|summary| summary.value.id == *id))
+}
+
+impl Batch {
+    fn add(&mut self, pending: &Pending, mut account: Account) -> Result<()> {
+        let id = TurnId::from_hex(&store::hash(&[self.who.session.hex(), &account.turn.id]));
+        records::lock("turns")?;
+        if self.ids.contains(&id) || is_published(&id)? {
+            return Ok(());
+        }
+        self.ids.push(id.clone());
+        let (_, tally, feed_end) = match self.feeds.iter().position(|(stream, ..)| *stream == pending.stream) {
+            Some(index) => &mut self.feeds[index],
+            None => {
+                let (last, end) = feed::last(&pending.stream)?;
+                self.feeds.push_mut((pending.stream.clone(), last.map(|last| last.tally).unwrap_or_default(), end))
+            }
+        };
+
+        let omitted_steps = account.steps.len().saturating_sub(STEPS);
+        if omitted_steps > 0 {
+            account.steps.drain(STEPS / 2..STEPS / 2 + omitted_steps);
+        }
+        put_evidence(&id, &account, omitted_steps)?;
+
+        let turn = &account.turn;
+        let prompts: Vec<_> =
+            turn.prompts.iter().map(|prompt| prompt.text.as_str()).filter(|text| !text.is_empty()).collect();
+        let (request, response) = (prompts.join("\n\n"), turn.reply.as_deref().unwrap_or_default());
+        let paths: Vec<_> = turn.files.iter().filter(|path| is_inside(path)).collect();
+        let first = |count| {
+            paths.iter().filter(|path| path.len() <= PATH_BYTES).take(count).map(|&path| path.clone()).collect()
+        };
+        let acted = || account.steps.iter().filter(|step| step.kind != StepKind::Said);
+        let record = Record {
+            id: id.clone(),
+            stream: pending.stream.clone(),
+            who: self.who.clone(),
+            started_ms: pending.started_ms,
+            ended_ms: account.ended_ms.map_or_else(facts::now, Ok)?,
+            outcome: outcome(&account).into(),
+            paths: first(PATHS),
+            path_count: paths.len(),
+            actions: acted().map(action).collect(),
+            omitted_steps,
+            feed_end: *feed_end,
+        };
+        let mut texts = vec![draft(&request, REQUEST_BYTES), draft(response, RESPONSE_BYTES)];
+        texts.extend(acted().map(|step| draft(&wording(step), ACTION_BYTES)));
+        records::put(&turn_key(&id), &store::encode(&record), &texts, true)?;
+
+        tally.turns += 1;
+        if turn.state == State::Done {
+            tally.gate = gate::advance(tally.gate.take(), &self.who, &id, response);
+        }
+        let summary = Summary {
+            id,
+            who: record.who,
+            ended_ms: record.ended_ms,
+            outcome: record.outcome,
+            paths: first(SUMMARY_PATHS),
+            path_count: record.path_count,
+            echo: self.watching && turn.prompts.last().is_some_and(|prompt| prompt.origin == Origin::WakeUp),
+            tally: tally.clone(),
+        };
+        let texts = [draft(&request, SUMMARY_REQUEST_BYTES), draft(response, SUMMARY_RESPONSE_BYTES)];
+        Ok(records::append(&feed::key(&pending.stream), &store::encode(&summary), &texts)?)
+    }
+}
+
+fn put_evidence(turn: &TurnId, account: &Account, omitted_steps: usize) -> Result<()> {
+    let Account { steps, input_tokens, output_tokens, .. } = account;
+    let (input_tokens, output_tokens) = (*input_tokens, *output_tokens);
+    let evidence = Evidence { steps: steps.iter().map(action).collect(), omitted_steps, input_tokens, output_tokens };
+    let both = |step: &Step| {
+        [&wording(step), step.output.as_deref().unwrap_or_default()].map(|text| draft(text, EVIDENCE_BYTES))
+    };
+    let texts: Vec<_> = steps.iter().flat_map(both).collect();
+    Ok(records::put(&format!("evidence/{}", evidence_id(turn)), &store::encode(&evidence), &texts, true)?)
+}
+
+fn is_inside(path: &str) -> bool {
+    !path.starts_with('/') && path.split('/').all(|part| part != "..")
+}
+
+/// A step's text, without a file's body or a path outside the project.
+fn wording(step: &Step) -> String {
+    let here_document = step.text.find("<<").and_then(|at| Some(at + step.text[at..].find('\n')?));
+    match (step.kind, here_document) {
+        (StepKind::Edit, _) if !is_inside(&step.text) => "[a file outside the project]".into(),
+        (StepKind::Command, Some(end)) => format!("{} [the rest is left out]", &step.text[..end]),
+        _ => step.text.clone(),
+    }
+}
+
+fn is_test(line: &str) -> bool {
+    const RUNNERS: [&str; 7] = ["pytest", "jest", "vitest", "rspec", "ctest", "phpunit", "unittest"];
+    const TOOLS: [&str; 14] = [
+        "cargo",
+        "go",
+        "npm",
+        "pnpm",
+        "yarn",
+        "bun",
+        "deno",
+        "make",
+        "just",
+        "mvn",
+        "gradle",
+        "./gradlew",
+        "dotnet",
+        "mix",
+    ];
+    line.lines().next().unwrap_or_default().split(['&', ';', '|']).any(|command| {
+        let words: Vec<_> = command.split_whitespace().skip_while(|word| word.contains('=')).take(3).collect();
+        let launched = |word: &&str| ["python", "python3", "npx", "uv", "bundle"].contains(word);
+        let runner = words
+            .iter()
+            .take(if words.first().is_some_and(launched) { 3 } else { 1 })
+            .any(|word| RUNNERS.contains(word));
+        let task = |word: &&str| word.starts_with("test") || *word == "nextest";
+        runner || words.first().is_some_and(|word| TOOLS.contains(word)) && words.iter().any(task)
+    })
+}
+
+fn action(step: &Step) -> Action {
+    let kind = match step.kind {
+        StepKind::Said => "reply",
+        StepKind::Command if is_test(&step.text) => "test",
+        StepKind::Command => "command",
+        StepKind::Edit => "file_change",
+        StepKind::Tool => "tool",
+        StepKind::Subagent => "other",
+    };
+    Action { kind: kind.into(), failed: step.failed }
+}
+
+fn outcome(account: &Account) -> &'static str {
+    let last_test = account.steps.iter().rfind(|step| step.kind == StepKind::Command && is_test(&step.text));
+    match (account.turn.state, &account.turn.reply) {
+        (State::Running, _) => "abandoned",
+        (State::Interrupted, _) => "cancelled",
+        (State::Failed, _) => "failed",
+        (_, None) => "unknown",
+        (_, Some(reply)) if reply.starts_with("BLOCKED") => "blocked",
+        _ if last_test.is_some_and(|step| step.failed) => "partial",
+        _ => "success",
+    }
+}

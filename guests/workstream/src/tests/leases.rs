@@ -1,0 +1,110 @@
+use super::*;
+
+fn listed(checkout: &mut Checkout, what: &str, field: &str) -> Value {
+    checkout.json("c", "read context")[what].as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+#[test]
+fn a_lease_follows_the_turn_and_a_late_tool_event_does_not_revive_it() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    let mut revisions = Vec::new();
+    for (event, state) in [
+        (Event::PreTool(shell("ls")), "working"),
+        (Event::PermissionRequest(shell("ls")), "waiting"),
+        (Event::PostTool(shell("ls")), "working"),
+        (Event::PreTool(call("q", "AskUserQuestion", json!({}))), "blocked"),
+        (Event::PermissionRequest(call("", "AskUserQuestion", json!({}))), "blocked"),
+        (Event::PreTool(shell("kibitz await")), "waiting"),
+    ] {
+        checkout.fire("a", event);
+        assert_eq!(listed(&mut checkout, "leases", "state"), json!([state]));
+        revisions.push(listed(&mut checkout, "leases", "revision")[0].as_u64());
+    }
+    checkout.finish("a", "Done.");
+    checkout.fire("a", Event::PostTool(shell("ls")));
+    checkout.fire("a", Event::PreTool(edit("late")));
+    assert_eq!(listed(&mut checkout, "leases", "state"), json!([]));
+    checkout.prompt("a", "more");
+    revisions.push(listed(&mut checkout, "leases", "revision")[0].as_u64());
+    assert!(revisions.is_sorted_by(|a, b| a < b), "{revisions:?}");
+}
+
+#[test]
+fn a_subagent_has_a_lease_of_its_own_which_outlasts_the_turn() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    checkout.notice("a", "subagent-start", Some("sub"));
+    checkout.fire("a", Event::PreTool(ToolCall { subagent: Some("sub".into()), ..edit("a.rs") }));
+    checkout.finish("a", "Started it.");
+    assert_eq!(listed(&mut checkout, "leases", "subagent"), json!(["sub"]));
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!(["a.rs"]));
+    checkout.notice("a", "subagent-stop", Some("sub"));
+    assert_eq!(listed(&mut checkout, "leases", "subagent"), json!([]));
+}
+
+#[test]
+fn a_turn_elsewhere_is_silent_but_an_overlapping_claim_there_is_one_conflict() {
+    let mut checkout = Checkout::shared();
+    checkout.join("b", "/kibitz new y");
+    let mut note = checkout.watcher("c");
+    checkout.turn("b", "Elsewhere.");
+    assert_eq!((checkout.watch("c", &mut note).len(), checkout.unread("c")), (0, 0));
+
+    checkout.prompt("a", "work");
+    checkout.prompt("b", "work");
+    assert_eq!(checkout.fire("a", Event::PreTool(edit("src/a"))), "");
+    assert!(checkout.fire("b", Event::PreTool(edit("src/a"))).contains("(workstream x) is writing \"src/a\""));
+    for session in ["a", "b"] {
+        checkout.fire(session, Event::PostTool(edit("src/a")));
+        assert_eq!(checkout.fire(session, Event::PreTool(edit("src/a"))), "");
+    }
+    assert_eq!(checkout.watch("c", &mut note), ["conflict"]);
+    assert_eq!(listed(&mut checkout, "claims", "workstream").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn only_equal_paths_or_a_folder_and_its_contents_overlap() {
+    for (second, overlaps) in [
+        (edit("src/ab"), false),
+        (edit("src/../src/a"), true),
+        (shell("rm -r src"), true),
+        (shell("mkdir -p src"), false),
+        (shell("echo x > src/a"), true),
+        (shell("cat src/a"), false),
+        (call("p", "apply_patch", json!({"command": "*** Begin Patch\n*** Delete File: src/a\n*** End Patch"})), true),
+    ] {
+        let mut checkout = Checkout::shared();
+        checkout.prompt("a", "work");
+        checkout.prompt("c", "work");
+        checkout.fire("a", Event::PreTool(edit("src/a")));
+        assert_eq!(checkout.fire("c", Event::PreTool(second.clone())).contains("conflict"), overlaps, "{second:?}");
+    }
+}
+
+#[test]
+fn each_claim_lasts_for_its_own_call_and_says_how_sure_it_is() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    for call in [edit("one"), edit("two"), edit("../outside"), shell("touch three; ./generate")] {
+        checkout.fire("a", Event::PreTool(call));
+    }
+    checkout.fire("a", Event::PostTool(edit("one")));
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!(["two", "three"]));
+    assert_eq!(listed(&mut checkout, "claims", "confidence"), json!(["exact", "inferred"]));
+    assert_eq!(listed(&mut checkout, "leases", "unknown_write_scope"), json!([true]));
+}
+
+#[test]
+fn a_killed_session_is_stale_once_after_five_minutes_and_then_hidden() {
+    let mut checkout = Checkout::shared();
+    let mut note = checkout.watcher("c");
+    checkout.prompt("a", "work");
+    checkout.host.now += 4 * MINUTE;
+    assert_eq!(checkout.watch("c", &mut note), [""; 0]);
+    assert_eq!(checkout.host.project.again.as_ref().unwrap().0, MINUTE as u32);
+    checkout.host.now += MINUTE;
+    assert_eq!(checkout.watch("c", &mut note), ["stale"]);
+    assert_eq!(checkout.watch("c", &mut note), [""; 0]);
+    assert_eq!(listed(&mut checkout, "leases", "state"), json!([]));
+}

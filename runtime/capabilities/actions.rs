@@ -1,0 +1,66 @@
+//! Reading what the model did in a turn. A mute is enforced as for the turn's text.
+
+use std::path::Path;
+
+use super::transcript::turn;
+use super::{Access, Reply, unavailable};
+use crate::agents::steps::{self, Kind, Step};
+use crate::policy::grant::Grant;
+use crate::sandbox::wit::actions as wit;
+use crate::sandbox::wit::types::Refusal;
+use crate::scene::Scene;
+
+fn step(step: Step, scene: &Scene) -> wit::Step {
+    let relative = Path::new(&step.text).strip_prefix(&scene.project).ok().filter(|_| step.kind == Kind::Edit);
+    let kind = match step.kind {
+        Kind::Said => wit::StepKind::Said,
+        Kind::Command => wit::StepKind::Command,
+        Kind::Edit => wit::StepKind::Edit,
+        Kind::Subagent => wit::StepKind::Subagent,
+        Kind::Tool => wit::StepKind::Tool,
+    };
+    let text = relative.map(|path| path.to_string_lossy().into_owned()).unwrap_or(step.text);
+    wit::Step { kind, text, failed: step.failed, output: step.output }
+}
+
+impl wit::Host for Access {
+    fn account_of(&mut self, id: String) -> Reply<Option<wit::Account>> {
+        const CALL: &str = "actions.account-of";
+        self.checked(CALL, Grant::ACTIONS, |access, scene| {
+            let trusted = access.grants.contains(&Grant::MUTED);
+            let read = || {
+                let mut conversation = scene.conversation();
+                let Some((view, ids)) = conversation.named(&id).map_err(unavailable)? else { return Ok(None) };
+                if view.muted && !trusted {
+                    return Err(Refusal::Muted);
+                }
+                let source = conversation.agent.zip(conversation.path.as_ref());
+                let work = source.map(|(agent, path)| steps::read(agent, path, &ids)).transpose();
+                Ok(Some((view, work.map_err(unavailable)?.unwrap_or_default())))
+            };
+            // Only the first reading is off the guest's time, as for `transcript.recent`.
+            let first = access.records.iter().all(|record| record.call != CALL);
+            let Some((view, work)) = if first { access.clock.excusing(read) } else { read() }? else {
+                return Ok((None, 0));
+            };
+            access.note_muted_read(CALL, std::slice::from_ref(&view));
+            let bytes = view.bytes() + work.steps.iter().map(Step::bytes).sum::<usize>();
+            let account = wit::Account {
+                turn: turn(view, scene),
+                closed: work.closed,
+                ended_ms: work.ended.map(|time| time.0),
+                steps: work.steps.into_iter().map(|own| step(own, scene)).collect(),
+                input_tokens: work.input_tokens,
+                output_tokens: work.output_tokens,
+            };
+            Ok((Some(account), bytes))
+        })
+    }
+
+    fn shell_output(&mut self) -> Reply<Option<String>> {
+        self.checked("actions.shell-output", Grant::ACTIONS, |access, scene| {
+            access.unless_sealed()?;
+            Ok((scene.shell_output.clone(), scene.shell_output.as_ref().map_or(0, String::len)))
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! The workstream policy with the real store, hooks and waiting. Its rules are tested natively, in the guest.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::{Agent, Entry, Kind, Outputs, Session, World, files_under, wait_for, wait_until};
+
+pub fn enabled() -> World {
+    let world = World::installed();
+    world.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
+    world
+}
+
+pub fn await_turns(world: &World, count: usize) -> Value {
+    wait_for(&format!("{count} turns"), || {
+        let list = world.kibitz(&["turn", "list", "--workstream", "x", "--byte-budget", "500000"]).json();
+        if list["total"] == count { Ok(list["turns"].clone()) } else { Err(world.kibitz(&["log"]).stdout) }
+    })
+}
+
+/// Both are in the workstream `x`, and have finished a turn. Claude has not read Codex's.
+pub fn members(world: &World) -> (Agent, Agent) {
+    let (claude, codex) = (world.agent(Kind::Claude), world.agent(Kind::Codex));
+    claude.turn("/kibitz new x", "Created.");
+    await_turns(world, 1);
+    codex.turn("$kibitz join x", "Joined.");
+    await_turns(world, 2);
+    (claude, codex)
+}
+
+fn told(outputs: &Outputs) -> String {
+    Value::from(outputs.verdicts()).to_string()
+}
+
+fn store(world: &World) -> PathBuf {
+    world.project.join(".kibitz/records")
+}
+
+fn unread(agent: &Agent) -> Value {
+    agent.kibitz(&["workstream", "status", "--json"]).json()["unread"]["count"].clone()
+}
+
+#[test]
+fn a_turn_reaches_a_peer_without_its_secrets_and_a_muted_one_never_does() {
+    let world = enabled();
+    let dormant = world.agent(Kind::Claude);
+    dormant.turn("please /kibitz new y", "No.");
+    dormant.turn("/kibitz join y", "No.");
+    assert!(!world.project.join(".kibitz").exists());
+
+    let (claude, codex) = members(&world);
+    assert!(told(&claude.submit("MUTED-PROMPT")).contains("1 unread peer turn"));
+    claude.submit("after all /mute");
+    claude.finish("MUTED-REPLY");
+    let token = format!("ghp_{}", "a1B2c3D4e5F6".repeat(3));
+    claude.submit("use the token");
+    claude.tool(&format!("echo {token}"));
+    assert_eq!(codex.kibitz(&["read", "context"]).json()["leases"][0]["state"], "working");
+    // The summary's cut falls inside the second one.
+    claude.finish(&format!("Used {token}. {} {token}", "x".repeat(340)));
+    let turn = await_turns(&world, 3)[0].clone();
+    assert_eq!(turn["response"]["masked"], true);
+
+    assert!(told(&codex.submit("anything new?")).contains("1 unread peer turn"));
+    codex.tool("kibitz read context | cat");
+    assert_eq!(unread(&codex), 1);
+    codex.tool("kibitz read context");
+    assert_eq!(unread(&codex), 0);
+    assert!(world.kibitz(&["evidence", "show", turn["id"].as_str().unwrap()]).ok().contains("echo "));
+
+    assert_eq!(fs::read_to_string(store(&world).join(".gitignore")).unwrap(), "*\n");
+    for path in files_under(&store(&world)) {
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        assert!(!text.contains("MUTED") && !text.contains("a1B2"), "{}", path.display());
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{}", path.display());
+    }
+}
+
+#[test]
+fn pages_rebuild_a_response_that_has_every_kind_of_invisible_character() {
+    let world = enabled();
+    let (claude, _codex) = members(&world);
+    let ranges = [
+        1..0x400,
+        0x600..0x620,
+        0x1150..0x1170,
+        0x17b0..0x1810,
+        0x2000..0x2070,
+        0x3160..0x3168,
+        0xfe00..0x1_0000,
+        0xe0000..0xe0110,
+    ];
+    let reply = format!("<{}>", ranges.into_iter().flatten().filter_map(char::from_u32).collect::<String>());
+    claude.turn("say it all", &reply);
+    let id = await_turns(&world, 3)[0]["id"].as_str().unwrap().to_owned();
+    let (mut joined, mut cursor) = (String::new(), json!("0"));
+    while let Some(at) = cursor.as_str() {
+        let page = world.kibitz(&["read", "turn", &id, "--field", "response", "--cursor", at]).json();
+        joined += page["text"].as_str().unwrap();
+        cursor = page["next_cursor"].clone();
+    }
+    assert_eq!(joined, reply);
+}
+
+#[test]
+fn watch_and_await_wake_when_a_peer_publishes() {
+    let world = enabled();
+    let (claude, codex) = members(&world);
+    let watcher = world.window("exec kibitz watch --workstream x");
+    watcher.await_text("armed x");
+    assert!(codex.kibitz(&["await", "--timeout-ms", "50"]).ok().contains("nothing is unread"));
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| codex.kibitz(&["await", "--timeout-ms", "60000"]));
+        claude.turn("work", "Fresh news.");
+        assert!(waiting.join().unwrap().ok().contains("Fresh news."));
+    });
+    assert!(codex.kibitz(&["await"]).ok().contains("1 unread"));
+    watcher.await_text("success: Fresh news.");
+    assert!(world.kibitz(&["await"]).fails(1).contains("in a workstream"));
+}
+
+#[test]
+fn of_eight_creations_of_one_name_at_once_one_wins() {
+    let world = enabled();
+    let outputs: Vec<_> = std::thread::scope(|scope| {
+        let racers: Vec<_> = (0..8).map(|_| scope.spawn(|| world.kibitz(&["workstream", "new", "x"]))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+    });
+    assert_eq!(outputs.iter().filter(|output| output.code == Some(0)).count(), 1, "{outputs:#?}");
+    assert_eq!(outputs.iter().filter(|output| output.stderr.contains("is taken")).count(), 7, "{outputs:#?}");
+}
+
+#[test]
+fn a_link_anywhere_in_the_store_is_refused() {
+    let world = enabled();
+    world.kibitz(&["workstream", "new", "x"]).ok();
+    for inner in ["v1/workstream/workstreams", "v1/workstream", ""] {
+        let path: PathBuf = store(&world).join(inner).components().collect();
+        let moved = path.with_file_name("moved");
+        fs::rename(&path, &moved).unwrap();
+        symlink("moved", &path).unwrap();
+        assert!(world.kibitz(&["workstream", "new", "y"]).fails(1).contains("is a link"), "{inner}");
+        fs::remove_file(&path).unwrap();
+        fs::rename(moved, path).unwrap();
+    }
+    assert_eq!(world.kibitz(&["workstream", "list", "--json"]).json().as_array().unwrap().len(), 1);
+}
+
+/// Runs a hook, killing it after `delay`, and says whether it was still running then.
+fn kill_hook(world: &World, args: &[&str], payload: &str, delay: Duration) -> bool {
+    let mut command = world.command(world.program("kibitz-run"));
+    let mut hook = command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    hook.stdin.take().unwrap().write_all(payload.as_bytes()).unwrap();
+    std::thread::sleep(delay);
+    hook.kill().unwrap();
+    !hook.wait().unwrap().success()
+}
+
+#[test]
+fn sixteen_sessions_publishing_at_once_under_random_kills_lose_and_repeat_nothing() {
+    const TURNS: usize = 4;
+    let world = &enabled();
+    world.kibitz(&["workstream", "new", "x"]).ok();
+    let play = |number: usize| {
+        let (kind, mut random, mut kills) = (Kind::ALL[number % 2], fastrand::Rng::with_seed(number as u64), 0);
+        let (mut session, mut span) = (Session::new(kind, &world.home, &world.project), Duration::from_millis(100));
+        for turn in 0..TURNS {
+            session.write(Entry::Begin);
+            let prompt = session.payload("UserPromptSubmit", json!({"prompt": "/kibitz join x"}));
+            world.kibitz_run(&["prompt", "--agent", kind.name()], prompt.to_string()).ok();
+            for entry in
+                [Entry::Prompt("/kibitz join x".into()), Entry::Reply(format!("{number:02} {turn}")), Entry::End]
+            {
+                session.write(entry);
+            }
+            // The end of a session publishes in the hook itself, so that is the process to kill.
+            let (args, end) = (["event", "--agent", kind.name()], session.payload("SessionEnd", json!({})).to_string());
+            let mut tries = 0;
+            while tries < 6 && kill_hook(world, &args, &end, span.mul_f64(random.f64())) {
+                (tries, span) = (tries + 1, span.mul_f64(1.5));
+            }
+            (kills, span) = (kills + tries, span / 3);
+            wait_until("a hook that is not kept waiting", || world.kibitz_run(&args, &end).ok().is_empty());
+        }
+        kills
+    };
+    let kills: usize = std::thread::scope(|scope| {
+        let players: Vec<_> = (0..16).map(|number| scope.spawn(move || play(number))).collect();
+        players.into_iter().map(|player| player.join().unwrap()).sum()
+    });
+    assert!(kills > 0);
+
+    let turns = await_turns(world, 16 * TURNS);
+    let whole = |turn: &Value| {
+        world.kibitz(&["read", "turn", turn["id"].as_str().unwrap(), "--field", "response"]).json()["text"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let mut responses: Vec<_> = turns.as_array().unwrap().iter().map(whole).collect();
+    responses.sort();
+    let expected = (0..16).flat_map(|number| (0..TURNS).map(move |turn| format!("{number:02} {turn}")));
+    assert_eq!(responses, expected.collect::<Vec<_>>());
+    assert_eq!(world.kibitz(&["read", "context", "--workstream", "x"]).json()["damaged_records"], 0);
+}
