@@ -42,7 +42,7 @@ fn every_way_out_of_a_session_is_filtered() {
     let delivered = pair.delivered();
     assert!(delivered.len() == 3 && delivered.iter().all(|text| text.contains(MASK)), "{delivered:#?}");
     pair.reviewer.kibitz(&["send", &token]).ok();
-    assert_mentions(&pair.host.await_prompt_with("from:codex").concat(), &[&format!("from:codex] {MASK}")]);
+    assert_mentions(pair.host.await_prompt_with("from:codex").concat(), &[&format!("from:codex] {MASK}")]);
 
     let (start, end) = token.split_at(10);
     for (scope, stored) in [("project", MASK), ("session", &token)] {

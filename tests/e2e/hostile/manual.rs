@@ -45,6 +45,7 @@ fn the_table_of_limits_matches_the_constants() {
         STASH_BYTES,
         STASH_KEYS,
         FILE_BYTES,
+        RANDOM_BYTES,
         NOTES,
         NOTE_CHARS,
         TIMERS,

@@ -1,6 +1,7 @@
 //! Looking at a component, agreeing to it, swapping it in and taking it out.
 
 use std::fs;
+use std::path::Path;
 
 use kibitz::ids::Digest;
 use serde_json::json;
@@ -219,4 +220,18 @@ fn remove_leaves_nothing_behind_and_does_not_revive_a_built_in() {
     assert_mentions(world.policy(&["reset", "puppet"]).fails(1), &["not built in", "policy remove puppet"]);
     assert_eq!(world.policy(&["remove", "puppet", "--json"]).json(), json!(null));
     assert!(!world.config().contains("puppet"));
+}
+
+#[test]
+fn new_writes_a_project_with_the_whole_sdk_and_never_over_a_folder() {
+    let world = World::new();
+    assert_mentions(world.policy(&["new", "my-rule"]).ok(), &["cargo test", "release/my_rule.wasm"]);
+    let contents = |folder: &Path| files_under(folder).iter().map(|file| fs::read(file).unwrap()).collect::<Vec<_>>();
+    for (copy, source) in [("sdk/src", "guests/sdk/src"), ("sdk/wit", "wit")] {
+        let (copy, source) =
+            (world.project.join("my-rule").join(copy), Path::new(env!("CARGO_MANIFEST_DIR")).join(source));
+        assert!(contents(&copy) == contents(&source), "the scaffold's list does not match {source:?}");
+    }
+    assert_mentions(world.policy(&["new", "my-rule"]).fails(1), &["cannot create the folder my-rule"]);
+    assert_mentions(world.policy(&["new", "../up"]).fails(2), &["policy name"]);
 }
