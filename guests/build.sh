@@ -32,6 +32,8 @@ $(for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do echo "--remap
 
 for manifest in $(grep -l cdylib "$workspace"/Cargo.toml "$workspace"/*/Cargo.toml 2>/dev/null); do
     name=$(sed -n 's/^name = "\(.*\)"/\1/p' "$manifest" | head -n 1 | tr - _)
+    # A folder that is not a member of the workspace was not built.
+    grep -q "^name = \"$(echo "$name" | tr _ .)\"" "$workspace/Cargo.lock" || continue
     if [ "$mode" = check ]; then
         cmp -s "$built/$name.wasm" "$out/$name.wasm" || fail "$name.wasm is not what its sources build"
     else

@@ -9,7 +9,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Fuel (roughly, instructions) for one call into a guest.
 pub const FUEL: u64 = 200_000_000;
 /// Further fuel for each byte of conversation that the guest is handed, up to [`MESSAGE_BYTES`].
-pub const FUEL_PER_BYTE: u64 = 200;
+pub const FUEL_PER_BYTE: u64 = 5000;
 /// Time for one call into a guest, computing or waiting, but not the host's reading of the transcript.
 pub const CALL_TIME: Duration = Duration::from_millis(800);
 /// All the linear memories of one instance together.

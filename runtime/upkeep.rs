@@ -52,7 +52,7 @@ pub fn sweep(paths: &Paths) -> Result<()> {
             fs::remove_dir_all(&queue.dir)?;
         }
     }
-    for name in ["sessions", "done", "whole", "locks", "reviewers", "reviews", "indicator"] {
+    for name in ["sessions", "usage", "probes", "done", "whole", "locks", "reviewers", "reviews", "indicator"] {
         remove_old(&paths.state.join(name));
     }
     for link in files::entries(&paths.state.join("panes")).filter(|link| !link.exists()) {

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Agent;
+use super::codex::call;
 use super::json::Text;
 use crate::ids::{SessionId, TaskId, TurnId};
 use crate::policy::grant::EventKind;
@@ -30,9 +31,11 @@ pub struct Payload {
     pub tool_use_id: Option<String>,
     pub tool_input: Option<Box<RawValue>>,
     pub tool_response: Option<Box<RawValue>>,
+    error: Option<Box<RawValue>>,
     pub agent_id: Option<TaskId>,
     pub source: Option<String>,
     pub reason: Option<String>,
+    model: Option<Value>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -66,6 +69,7 @@ impl Payload {
             "UserPromptSubmit" => EventKind::Prompt,
             "Stop" => EventKind::Stop,
             "StopFailure" => EventKind::StopFailure,
+            "Interrupt" => EventKind::Interrupt,
             "SessionStart" => EventKind::SessionStart,
             "SessionEnd" => EventKind::SessionEnd,
             "PreToolUse" => EventKind::PreTool,
@@ -78,8 +82,35 @@ impl Payload {
         })
     }
 
-    pub fn tool_failed(&self) -> bool {
-        self.hook_event_name == "PostToolUseFailure"
+    pub fn model(&self) -> Option<String> {
+        Some(self.model.as_ref()?.as_str()?.to_owned())
+    }
+
+    /// The rollout and the id, if this is about a shell call of Codex's.
+    fn codex_shell_call(&self, agent: Agent) -> Option<(&PathBuf, &String)> {
+        let is_shell = agent == Agent::Codex && self.tool_name.as_deref() == Some("Bash");
+        self.transcript_path.as_ref().zip(self.tool_use_id.as_ref()).filter(|_| is_shell)
+    }
+
+    /// The folder that a tool call runs in, where that is not the session's.
+    pub fn workdir(&self, agent: Agent) -> Option<PathBuf> {
+        self.codex_shell_call(agent).and_then(|(rollout, id)| call::workdir(rollout, id))
+    }
+
+    pub fn tool_failed(&self, agent: Agent) -> bool {
+        match (self.hook_event_name.as_str(), agent, self.tool_name.as_deref()) {
+            ("PostToolUse", Agent::Codex, Some("Bash")) => {
+                self.codex_shell_call(agent).is_some_and(|(rollout, id)| call::command_failed(rollout, id))
+            }
+            ("PostToolUse", Agent::Codex, Some("apply_patch")) => call::patch_failed(&self.tool_error()),
+            (event, ..) => event == "PostToolUseFailure",
+        }
+    }
+
+    /// What a failed tool call reported.
+    pub fn tool_error(&self) -> String {
+        let error = self.error.as_deref().and_then(|error| serde_json::from_str(error.get()).ok());
+        error.map(|text: Text| text.0).or_else(|| self.shell_output()).unwrap_or_default()
     }
 
     pub fn cwd(&self) -> PathBuf {

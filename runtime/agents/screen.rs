@@ -41,6 +41,11 @@ impl Screen {
         self.cells(y).iter().map(|cell| cell.c).collect()
     }
 
+    /// The last `count` rows that are not blank, the lowest first.
+    pub fn last_rows(&self, count: usize) -> Vec<String> {
+        (0..self.height()).rev().map(|y| self.row(y)).filter(|row| !row.trim().is_empty()).take(count).collect()
+    }
+
     pub(super) fn is_rule(&self, y: usize) -> bool {
         matches!(self.cells(y), [Cell { c: '─', .. }, Cell { c: '─', .. }, ..])
     }
@@ -52,10 +57,9 @@ impl Screen {
 
     /// What to call a screen that has no composer. Both agents end a dialog with its keys.
     pub(super) fn dialog_or_unknown(&self) -> Hold {
-        let last_rows = (0..self.height()).rev().map(|y| self.row(y)).filter(|row| !row.trim().is_empty()).take(3);
         let names_a_key =
             |row: String| row.split(|c: char| !c.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("esc"));
-        if last_rows.into_iter().any(names_a_key) { Hold::Dialog } else { Hold::Unrecognised }
+        if self.last_rows(3).into_iter().any(names_a_key) { Hold::Dialog } else { Hold::Unrecognised }
     }
 }
 

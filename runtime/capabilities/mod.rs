@@ -1,6 +1,13 @@
 //! What a guest can reach. Every call goes through [`Access::checked`], which holds the grant check and the
 //! audit record. Nothing changes outside until the guest has returned and its [`Effects`] are committed.
 
+mod actions;
+mod facts;
+mod files;
+pub mod guard;
+mod panes;
+mod paths;
+pub mod records;
 pub mod send;
 pub mod stash;
 pub mod timer;
@@ -46,8 +53,11 @@ pub struct Access {
 pub struct Effects {
     pub sends: Vec<send::Outgoing>,
     pub stashes: Vec<stash::Stash>,
+    pub records: Option<records::Records>,
     pub timers: Vec<timer::Request>,
     pub notes: Vec<String>,
+    /// Set when it lets a checked message go.
+    pub confirmed: bool,
 }
 
 /// How a capability call went wrong.
@@ -134,6 +144,7 @@ impl Access {
             Some(scene) => body(self, &scene),
             None => Err(Refusal::NotGranted(grant.to_string()).into()),
         };
+        self.clock.charge(start.elapsed());
         let (outcome, bytes, reply) = match result {
             Ok((value, bytes)) => (Outcome::Ok, bytes, Ok(Ok(value))),
             Err(Failure::Trap(trap)) => (Outcome::Invalid, 0, Err(trap)),

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::{Access, Reply, invalid, unavailable};
 use crate::agents::turn::{Origin, State};
+use crate::agents::usage::Usage;
 use crate::audit::Outcome;
 use crate::conversation::View;
 use crate::limits;
@@ -13,7 +14,7 @@ use crate::sandbox::wit::types::Refusal;
 use crate::scene::Scene;
 
 impl Access {
-    fn note_muted_read(&mut self, call: &str, views: &[View]) {
+    pub(super) fn note_muted_read(&mut self, call: &str, views: &[View]) {
         let bytes = views.iter().filter(|view| view.muted).map(View::bytes).reduce(|a, b| a + b);
         if let Some(bytes) = bytes {
             self.record(call, Some(Grant::MUTED), bytes, Outcome::Ok, Instant::now());
@@ -22,6 +23,14 @@ impl Access {
 }
 
 impl wit::Host for Access {
+    fn usage(&mut self) -> Reply<wit::ContextUse> {
+        let reading = |Usage { tokens, window, percent }| wit::Reading { tokens, window, percent };
+        self.checked("transcript.usage", Grant::Transcript(TranscriptScope::Usage), |_, scene| {
+            let (now, reported) = crate::meter::read(scene).map_err(unavailable)?;
+            Ok((wit::ContextUse { now: reading(now), reported: reported.map(reading) }, 0))
+        })
+    }
+
     fn current(&mut self) -> Reply<wit::Turn> {
         const CALL: &str = "transcript.current";
         self.checked(CALL, Grant::Transcript(TranscriptScope::Turn), |access, scene| {
@@ -57,7 +66,7 @@ impl wit::Host for Access {
     }
 }
 
-fn turn(view: View, scene: &Scene) -> wit::Turn {
+pub(super) fn turn(view: View, scene: &Scene) -> wit::Turn {
     let prompts = view.prompts.into_iter().map(|prompt| wit::Prompt {
         text: prompt.text,
         tags: prompt.tags,

@@ -1,5 +1,7 @@
 //! Running a command or a tool that a policy adds.
 
+pub mod launch;
+pub mod query;
 pub mod request;
 
 use std::path::{Path, PathBuf};
@@ -39,6 +41,8 @@ pub struct Run<'a> {
     pub cwd: &'a Path,
     /// What a hook knows, if one is carrying the command out for the model: the transcript, and the turn.
     pub hook: Option<(Option<PathBuf>, Focus)>,
+    /// Set for an MCP tool, which only a model calls.
+    pub tool: bool,
 }
 
 /// Calls `policy`, and returns what to print.
@@ -67,10 +71,12 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
     });
     let open_muted = stored.ledger.open.as_ref().is_some_and(|open| stored.ledger.is_muted(&open.id));
     let mut conversation = Conversation::new(runtime, agent, transcript, stored.ledger, focus);
-    let by_model = by_hook || session.is_some() && conversation.model_is_acting();
+    let by_model = by_hook || run.tool || session.is_some() && conversation.model_is_acting();
     let muted = by_model && (open_muted || conversation.muted());
+    let withheld = muted && !policy.holds(&Grant::MUTED)?;
+    ensure!(!(withheld && run.tool), "this turn is muted, so the tools of {} cannot be used in it", policy.blame());
     ensure!(
-        !muted || policy.holds(&Grant::MUTED)?,
+        !withheld,
         "this turn is muted, so the model cannot run `kibitz {}` in it; the user can, with `!`",
         run.name
     );

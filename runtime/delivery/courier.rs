@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::bell::{self, Listener};
-use super::frame;
 use super::keyboard::{self, Look};
 use super::outbox::{Entry, Message, Queue};
 use super::state::{Cause, Doubt, State};
+use super::{frame, gate};
 use crate::agents::Agent;
 use crate::agents::claude::registry::Record;
 use crate::agents::screen::{Composer, Hold};
@@ -41,6 +41,8 @@ struct Courier<'a> {
     has_typed: bool,
     /// The message that the indicator was last told of.
     announced: Option<MessageId>,
+    /// The message that its policy has confirmed, since the last look.
+    confirmed: Option<MessageId>,
     backoff: Duration,
     /// When the receiver was last looked at for want of a receipt, and since when it has been idle.
     watched: Instant,
@@ -103,6 +105,7 @@ pub fn run(queue: &Queue) -> Result<()> {
         queue,
         has_typed: false,
         announced: None,
+        confirmed: None,
         backoff: FIRST_LOOK,
         watched: Instant::now(),
         idle_since: None,
@@ -111,7 +114,8 @@ pub fn run(queue: &Queue) -> Result<()> {
     loop {
         let locked = queue.lock()?;
         let waiting = locked.entries.iter().filter(|entry| entry.state.is_waiting());
-        let next = waiting.min_by_key(|entry| !entry.steer).map(|entry| (entry.clone(), locked.read(entry)));
+        let next =
+            waiting.min_by_key(|entry| (entry.clears, !entry.steer)).map(|entry| (entry.clone(), locked.read(entry)));
         let typed: Vec<_> = locked.entries.iter().filter(|entry| entry.state == State::Typed).cloned().collect();
         if next.is_none() && typed.is_empty() {
             bell::take_down(&locked);
@@ -139,6 +143,10 @@ pub fn run(queue: &Queue) -> Result<()> {
 impl Courier<'_> {
     /// Tries to type one message, and returns how long to wait before going on.
     fn deliver(&mut self, entry: &Entry, message: &Message, last_typed: Option<&Entry>) -> Result<Duration> {
+        let confirmed = self.confirmed.take().as_ref() == Some(&entry.id);
+        if let Some(why) = gate::objection(&self.queue.paths, message) {
+            return self.call_off(entry, message, why);
+        }
         let pace = match message.receiver.map(|receiver| receiver.agent) {
             Some(Agent::Claude) => RECEIPT,
             _ if !self.has_typed => IN_FLIGHT,
@@ -149,7 +157,29 @@ impl Courier<'_> {
         {
             return Ok(left);
         }
-        let hold = match survey(self.queue, message) {
+        let way = survey(self.queue, message);
+        let doubt = match &way {
+            Way::Clear { composer, .. } => gate::objection_to_clear(composer),
+            Way::Held(hold) => Some(*hold),
+            Way::Closed(_) => None,
+        };
+        if let Some(doubt) = doubt.filter(|_| message.clears) {
+            return self.call_off(entry, message, doubt.word());
+        }
+        let hold = match way {
+            Way::Clear { composer: Composer::Empty { busy }, .. }
+                if message.clears && (busy || last_typed.is_some()) =>
+            {
+                return Ok(SLOWEST_LOOK);
+            }
+            Way::Clear { composer: Composer::Empty { .. }, .. } if message.check.is_some() && !confirmed => {
+                if !gate::is_confirmed(&self.queue.paths, message) {
+                    return self.call_off(entry, message, "its policy did not confirm it");
+                }
+                // The call took long enough for the composer to have changed.
+                self.confirmed = Some(entry.id.clone());
+                return Ok(Duration::ZERO);
+            }
             Way::Clear { composer: Composer::Empty { busy: true }, .. }
                 if self.dialog_seen.is_some_and(|seen| seen.elapsed() < CANCELLING) =>
             {
@@ -161,6 +191,9 @@ impl Courier<'_> {
                 if is_new && indicator::announce(&self.queue.paths, &entry.id, message) {
                     // The call took long enough for the composer to have changed.
                     return Ok(Duration::ZERO);
+                }
+                if let Some(why) = gate::objection(&self.queue.paths, message) {
+                    return self.call_off(entry, message, why);
                 }
                 return self.type_in(entry, message, &look, receiver.agent, busy);
             }
@@ -178,6 +211,21 @@ impl Courier<'_> {
         let pause = self.backoff;
         self.backoff = SLOWEST_LOOK.min(pause * 2);
         Ok(pause)
+    }
+
+    fn call_off(&self, entry: &Entry, message: &Message, why: &str) -> Result<Duration> {
+        let mut locked = self.queue.lock()?;
+        if locked.entries.contains(entry) {
+            let session = message.session.as_ref().map_or("-", |session| session.as_str());
+            let (what, pane) = (if message.clears { "the clear" } else { "message" }, &message.to.id);
+            crate::log::write(
+                &self.queue.paths,
+                "outbox",
+                &format!("{what} {} for pane {pane} (session {session}) is called off: {why}", entry.id),
+            );
+            locked.finish(entry, None)?;
+        }
+        Ok(Duration::ZERO)
     }
 
     fn type_in(

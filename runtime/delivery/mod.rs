@@ -3,6 +3,7 @@
 pub mod bell;
 pub mod courier;
 pub mod frame;
+pub mod gate;
 pub mod keyboard;
 pub mod outbox;
 pub mod state;
@@ -72,6 +73,15 @@ pub fn acknowledge(paths: &Paths, pane: &Pane, prompt: &str, receipt: &Receipt) 
         }
     }
     drop(locked);
+    bell::ring(&queue)
+}
+
+/// Settles a typed `/clear`, now that the agent in `pane` has reported one.
+pub fn acknowledge_clear(paths: &Paths, pane: &Pane, receipt: &Receipt) -> Result<()> {
+    let queue = Queue::of(paths, pane);
+    let typed = |entry: &outbox::Entry| entry.clears && matches!(entry.state, State::Typed | State::Unconfirmed(_));
+    let Some(entry) = queue.entries().into_iter().rfind(typed) else { return Ok(()) };
+    queue.lock()?.finish(&entry, Some(receipt))?;
     bell::ring(&queue)
 }
 

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::State;
 use crate::agents::Agent;
+use crate::callback::Callback;
 use crate::ids::{MessageId, PolicyName, SessionId, TurnId};
 use crate::log::Time;
 use crate::pair::Seat;
@@ -33,6 +34,11 @@ pub struct Message {
     pub to: Pane,
     /// The run of the agent that it is bound to.
     pub receiver: Option<AgentProcess>,
+    /// Set if its policy wants to be asked just before it is typed.
+    pub check: Option<Callback>,
+    /// Set for `/clear`.
+    #[serde(default)]
+    pub clears: bool,
     pub text: String,
 }
 
@@ -42,12 +48,18 @@ pub struct Entry {
     order: u64,
     pub id: MessageId,
     pub steer: bool,
+    pub clears: bool,
     pub state: State,
 }
 
 impl Entry {
     fn name(&self) -> String {
-        format!("{:06}-{}-{}.{}", self.order, self.id, if self.steer { "steer" } else { "queue" }, self.state.suffix())
+        let manner = match (self.clears, self.steer) {
+            (true, _) => "clear",
+            (_, true) => "steer",
+            _ => "queue",
+        };
+        format!("{:06}-{}-{manner}.{}", self.order, self.id, self.state.suffix())
     }
 
     fn parse(name: &str) -> Option<Self> {
@@ -57,6 +69,7 @@ impl Entry {
             order: order.parse().ok()?,
             id: id.parse().ok()?,
             steer: manner == "steer",
+            clears: manner == "clear",
             state: State::from_suffix(suffix)?,
         })
     }
@@ -187,7 +200,13 @@ impl Locked<'_> {
         for oldest in &stuck[..(stuck.len() + 1).saturating_sub(limits::QUEUE_MESSAGES)] {
             self.finish(oldest, None)?;
         }
-        let entry = Entry { order: self.entries.last().map_or(1, |last| last.order + 1), id: id.clone(), steer, state };
+        let entry = Entry {
+            order: self.entries.last().map_or(1, |last| last.order + 1),
+            id: id.clone(),
+            steer,
+            clears: message.clears,
+            state,
+        };
         files::write_private(&self.queue.path(&entry), &serde_json::to_vec(message)?)?;
         self.log(
             id,

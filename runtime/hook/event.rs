@@ -92,6 +92,7 @@ impl Hook {
         if self.kind == EventKind::PostTool && handlers.iter().any(reads_output) {
             scene.shell_output = self.payload.shell_line().and_then(|_| self.payload.shell_output());
         }
+        scene.cwd.extend(self.payload.workdir(self.agent));
         scene.tool_error = matches!(&event, Event::PostTool(call) if call.failed).then(|| self.payload.tool_error());
         (scene.model, scene.in_tool_call) = (self.payload.model(), self.kind.is_tool());
         Ok(Some(Prepared::new(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers)))

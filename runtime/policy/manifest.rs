@@ -37,10 +37,28 @@ words! {
     }
 }
 
+words! {
+    /// What the host does around a command.
+    Manner {
+        Plain = "plain",
+        Tolerant = "tolerant",
+        Launcher = "launcher",
+        Query = "query",
+        StatusLine = "status-line",
+    }
+}
+
+impl Manner {
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Query | Self::StatusLine)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     pub name: CommandName,
     pub usage: String,
+    pub manner: Manner,
     pub about: String,
 }
 
@@ -114,7 +132,13 @@ impl Manifest {
                 Ok((kind, [Place::Anywhere, Place::Host, Place::Reviewer, Place::Pair][subscription.place as usize]))
             })?,
             commands: each(description.commands, |command| {
-                Ok(Command { name: command.name.parse()?, usage: about(&command.usage), about: about(&command.about) })
+                let manners = [Manner::Plain, Manner::Tolerant, Manner::Launcher, Manner::Query, Manner::StatusLine];
+                Ok(Command {
+                    name: command.name.parse()?,
+                    manner: manners[command.manner as usize],
+                    usage: about(&command.usage),
+                    about: about(&command.about),
+                })
             })?,
             tools: each(description.tools, |tool| {
                 let name: ToolName = tool.name.parse()?;
@@ -150,6 +174,7 @@ impl Manifest {
         manifest.requested.extend(manifest.events.iter().map(|(kind, _)| Grant::Event(*kind)));
         manifest.requested.extend((!manifest.skills.is_empty()).then_some(Grant::Skills));
         manifest.requested.extend((!manifest.tools.is_empty()).then_some(Grant::Tools));
+        manifest.requested.extend(manifest.status_line().map(|_| Grant::StatusLine));
         manifest.requested.sort();
         manifest.requested.dedup();
         let size = serde_json::to_vec(&manifest)?.len();
@@ -159,6 +184,10 @@ impl Manifest {
             limits::DESCRIPTION_BYTES
         );
         Ok(manifest)
+    }
+
+    pub fn status_line(&self) -> Option<&Command> {
+        self.commands.iter().find(|command| command.manner == Manner::StatusLine)
     }
 
     pub fn is_handler(&self) -> bool {

@@ -50,6 +50,12 @@ impl AgentProcess {
         system::process(self.pid).filter(|process| process.agent() == Some(*self))
     }
 
+    /// The live agent whose process has this [`Process::key`].
+    pub fn with_key(key: &str) -> Option<Self> {
+        let pid = Pid(key.split_once('-')?.0.parse().ok()?);
+        system::process(pid).filter(|process| process.key() == key)?.agent()
+    }
+
     pub fn args(&self) -> Vec<String> {
         system::args(self.pid)
     }
@@ -93,6 +99,11 @@ impl Process {
             [] => None,
         })?;
         Some(AgentProcess { agent, pid: self.pid, started: self.started })
+    }
+
+    /// A name that no other process shares, and that stays when it replaces itself with another program.
+    pub fn key(&self) -> String {
+        format!("{}-{}", self.pid, self.started)
     }
 
     /// This process, its parent, and so on.

@@ -15,6 +15,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{Loaded, engine};
+use crate::ids::PolicyName;
 use crate::paths::Paths;
 use crate::policy::manifest::Manifest;
 use crate::policy::module::Module;
@@ -22,7 +23,7 @@ use crate::text::one_line;
 use crate::{files, limits, log};
 
 fn manifest_path(paths: &Paths, module: &Module) -> PathBuf {
-    paths.cache.join(format!("{}.v1.json", module.digest))
+    paths.cache.join(format!("{}.v2.json", module.digest))
 }
 
 pub fn component_path(paths: &Paths, module: &Module) -> PathBuf {
@@ -48,6 +49,7 @@ fn open(path: &Path) -> Result<Option<File>> {
 /// The entry at `path`, or else what `make` returns with the bytes to store there.
 fn entry<T>(
     paths: &Paths,
+    policy: &PolicyName,
     path: &Path,
     read: impl FnOnce(File) -> Result<T>,
     make: impl FnOnce() -> Result<(T, Vec<u8>)>,
@@ -55,7 +57,10 @@ fn entry<T>(
     match open(path).and_then(|file| file.map(read).transpose()) {
         Ok(Some(value)) => return Ok(value),
         Ok(None) => {}
-        Err(error) => log::write(paths, "cache", &format!("refused {} and made it again: {error:#}", path.display())),
+        Err(error) => {
+            let text = format!("policy {policy}: refused {} and made it again: {error:#}", path.display());
+            log::write(paths, "cache", &text);
+        }
     }
     let (value, bytes) = make()?;
     if let Err(error) = files::write_durable(path, &bytes) {
@@ -64,23 +69,28 @@ fn entry<T>(
     Ok(value)
 }
 
-pub fn manifest<'a>(paths: &Paths, module: &Module, load: impl FnOnce() -> Result<&'a Loaded>) -> Result<Manifest> {
+pub fn manifest<'a>(
+    paths: &Paths,
+    policy: &PolicyName,
+    module: &Module,
+    load: impl FnOnce() -> Result<&'a Loaded>,
+) -> Result<Manifest> {
     let read = |file| Ok(serde_json::from_str(&std::io::read_to_string(file)?)?);
-    entry(paths, &manifest_path(paths, module), read, || {
+    entry(paths, policy, &manifest_path(paths, module), read, || {
         let manifest = load()?.describe()?;
         let bytes = serde_json::to_vec(&manifest)?;
         Ok((manifest, bytes))
     })
 }
 
-pub fn component(paths: &Paths, module: &Module) -> Result<Component> {
+pub fn component(paths: &Paths, policy: &PolicyName, module: &Module) -> Result<Component> {
     let (bytes, path) = (module.bytes()?, component_path(paths, module));
     #[allow(unsafe_code)]
     // SAFETY: wasmtime cannot verify compiled code, so it must be what `serialize` wrote, and must not change
     // while it is mapped. `open` checked that only this user could have written the file, and kibitz replaces
     // an entry by renaming a complete new file over it, never in place.
     let read = |_| Ok(unsafe { Component::deserialize_file(engine(), &path) }?);
-    entry(paths, &path, read, || {
+    entry(paths, policy, &path, read, || {
         let component = compile(&bytes)?;
         let bytes = component.serialize()?;
         Ok((component, bytes))

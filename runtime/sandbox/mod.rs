@@ -24,7 +24,9 @@ mod bindings {
 /// The types of `wit/`, by interface.
 pub mod wit {
     pub use super::bindings::exports::kibitz::policy::{classifier, handler, manifest};
-    pub use super::bindings::kibitz::policy::{log, send, settings, stash, timer, transcript, types};
+    pub use super::bindings::kibitz::policy::{
+        actions, facts, files, guard, log, panes, records, send, settings, stash, timer, transcript, types,
+    };
 }
 
 const PACKAGE: &str = "kibitz:policy/";

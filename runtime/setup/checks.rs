@@ -36,7 +36,7 @@ pub enum Finding {
 
 use Finding::{Note, Sound};
 
-fn broken(problem: impl std::fmt::Display, fix: &str) -> Finding {
+pub(super) fn broken(problem: impl std::fmt::Display, fix: &str) -> Finding {
     Finding::Broken { problem: format!("{problem:#}"), fix: fix.to_owned() }
 }
 
@@ -80,6 +80,17 @@ pub fn run(paths: &Paths) -> Vec<(String, Finding)> {
         Err(error) => check("pair", "run this in a pane of the pair's window", Err(error)),
     }
     findings
+}
+
+/// The first thing that keeps `agent` from running kibitz's hooks, if there is one.
+pub(super) fn hooks_run(paths: &Paths, agent: Agent) -> Option<Finding> {
+    let runner = paths.bin().join("kibitz-run");
+    let absent = (!runner.exists()).then(|| Ok(broken(format!("{} is missing", runner.display()), REINSTALL)));
+    let findings =
+        absent.into_iter().chain([entries(paths, agent)]).chain((agent == Agent::Codex).then(|| trust(paths)));
+    findings
+        .map(|finding| finding.unwrap_or_else(|error| broken(error, EDIT)))
+        .find(|finding| matches!(finding, Finding::Broken { .. }))
 }
 
 fn version(agent: Agent) -> Result<Finding> {

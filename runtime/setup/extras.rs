@@ -25,6 +25,8 @@ use crate::policy::{Policies, Policy};
 /// How every skill file of ours begins. A file that begins otherwise is the user's.
 const SKILL_START: &str = "---\n# Written by kibitz, which replaces or removes this file.\n";
 const SKILL_PREFIX: &str = "kibitz-";
+/// The skill that makes the agents accept a prompt that starts `/kibitz`. Every policy may add a part to it.
+const SHARED_SKILL: &str = "kibitz";
 
 const SERVER: &str = "kibitz";
 /// Run by `sh`, since Codex does not expand `$HOME` in a command.
@@ -49,6 +51,8 @@ pub fn sync(paths: &Paths, policies: &Policies) -> Result<()> {
 pub(super) struct Extras {
     /// The text of each skill file, by the name of its folder.
     skills: BTreeMap<String, String>,
+    /// The line about the shared skill, and its body, so far.
+    shared: Option<(String, String)>,
     server: bool,
     /// The command that draws the status line.
     status_line: Option<CommandName>,
@@ -69,7 +73,16 @@ impl Extras {
         }
         let skills = if policy.holds(&Grant::Skills)? { &policy.manifest()?.skills[..] } else { &[] };
         for Skill { name, about, body } in skills {
-            let folder = format!("{SKILL_PREFIX}{name}");
+            let shared = name.as_str() == SHARED_SKILL;
+            let folder = if shared { SHARED_SKILL.into() } else { format!("{SKILL_PREFIX}{name}") };
+            let earlier = self.shared.take_if(|_| shared);
+            let (about, body) = match earlier.filter(|_| self.skills.remove(&folder).is_some()) {
+                Some((first, start)) => (format!("{first}; {about}"), format!("{}\n\n{body}", start.trim())),
+                None => (about.clone(), body.clone()),
+            };
+            if shared {
+                self.shared = Some((about.clone(), body.clone()));
+            }
             // A JSON string is a YAML string too. Claude Code ends front matter at any `---`, even in one.
             let about = Value::from(about.as_str()).to_string().replace("---", r"\u002d\u002d\u002d");
             let text = format!("{SKILL_START}name: {folder}\ndescription: {about}\n---\n\n{}\n", body.trim());
@@ -126,7 +139,12 @@ impl Extras {
         }
         if !present.is_null() && !command.is_some_and(|command| command.starts_with(STATUS_LINE)) {
             let unused = self.status_line.iter().filter(|name| !present.to_string().contains(name.as_str()));
-            plan.warnings.extend(unused.map(|name| format!("your own status line stays; to use kibitz's, make `kibitz {name}` its command in {}", path.display())));
+            plan.warnings.extend(unused.map(|name| {
+                format!(
+                    "your own status line stays; to use kibitz's, make `kibitz {name}` its command in {}",
+                    path.display()
+                )
+            }));
             return Ok(());
         }
         file.root.get("statusLine").into_iter().for_each(|entry| entry.remove());
@@ -229,8 +247,9 @@ fn skills_dir(paths: &Paths, agent: Agent) -> PathBuf {
 }
 
 fn skill_folders(paths: &Paths, agent: Agent) -> impl Iterator<Item = PathBuf> + use<> {
-    files::entries(&skills_dir(paths, agent))
-        .filter(|folder| files::name(folder).starts_with(SKILL_PREFIX) && folder.is_dir())
+    files::entries(&skills_dir(paths, agent)).filter(|folder| {
+        (files::name(folder).starts_with(SKILL_PREFIX) || files::name(folder) == SHARED_SKILL) && folder.is_dir()
+    })
 }
 
 /// Removes the folders of the skills that `plan` has removed, unless they hold something else.

@@ -183,9 +183,19 @@ pub struct Plan {
 impl Plan {
     /// Plans for `path`, which holds `before`, to hold `after`.
     pub fn set(&mut self, path: PathBuf, before: Option<Content>, after: Option<Content>) {
+        // A change to what is already planned for the file replaces that plan.
+        let earlier = self.changes.iter().position(|change| change.path == path && change.after == before);
+        let before = earlier.map_or(before, |at| self.changes.remove(at).before);
         if before != after {
             self.changes.push(Change { path, before, after });
         }
+    }
+
+    /// A user's file as it will be once the changes so far are made.
+    pub fn foresee(&self, path: &Path) -> Result<UserFile> {
+        let file = UserFile::read(path)?;
+        let planned = self.changes.iter().find(|change| change.path == file.target);
+        Ok(UserFile { content: planned.map_or(file.content, |change| change.after.clone()), ..file })
     }
 
     /// Plans new content for a user's file, which keeps its mode. A new file is private.

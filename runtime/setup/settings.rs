@@ -23,7 +23,10 @@ struct Source {
 
 impl Source {
     fn read(path: &Path) -> Result<Self> {
-        let file = UserFile::read(path)?;
+        Self::new(path, UserFile::read(path)?)
+    }
+
+    fn new(path: &Path, file: UserFile) -> Result<Self> {
         let text = str::from_utf8(file.bytes()).map_err(|error| {
             anyhow!("{}:{}: the text is not UTF-8", path.display(), line_at(file.bytes(), error.valid_up_to()))
         })?;
@@ -50,7 +53,11 @@ pub struct JsonFile {
 
 impl JsonFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let source = Source::read(path)?;
+        Self::new(path, UserFile::read(path)?)
+    }
+
+    pub fn new(path: &Path, file: UserFile) -> Result<Self> {
+        let source = Source::new(path, file)?;
         let text = if source.text.trim().is_empty() { "{}\n" } else { &source.text };
         // The editor would also accept comments and trailing commas, which the agents do not.
         if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {

@@ -5,13 +5,16 @@
 
 mod commands;
 mod courier;
+mod guard;
 mod hooks;
 mod measure;
+mod meter;
 mod report;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
 mod transcripts;
+mod workstream;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -44,9 +47,11 @@ pub struct Options {
 
 type Row = fn(&Options, Kind);
 
-const ROWS: [(&str, Row); 9] = [
+const ROWS: [(&str, Row); 13] = [
     ("idle", hooks::idle),
     ("guest", hooks::guest),
+    ("guard", guard::everyday),
+    ("long-command", guard::long_commands),
     ("prompt", hooks::prompt),
     ("stop", hooks::stop),
     ("history", transcripts::long_history),
@@ -54,6 +59,8 @@ const ROWS: [(&str, Row); 9] = [
     ("commands", commands::with_full_state),
     ("first", hooks::first),
     ("courier", courier::holding),
+    ("meter", meter::any_size),
+    ("workstream", workstream::any_history),
 ];
 
 /// `bench --peak-of PROGRAM ARGS` runs a program and prints its peak resident size in bytes. The kernel gives only the

@@ -224,6 +224,10 @@ impl Agent {
         self.composer.clear();
         match text.strip_prefix('!') {
             _ if text.trim().is_empty() => {}
+            None if text.trim() == "/clear" && !was_busy => {
+                self.note(&Event::Cleared);
+                self.handle(Request::Clear);
+            }
             Some(command) => self.shell(command.trim()),
             None => {
                 let prompt =

@@ -143,6 +143,8 @@ pub enum Event {
     },
     /// A `!` command ran.
     Shell(String),
+    /// `/clear` was submitted from the keyboard.
+    Cleared,
     /// A key chose something in a dialog.
     DialogAnswered,
 }

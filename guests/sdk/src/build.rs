@@ -30,7 +30,18 @@ impl Description {
     }
 
     pub fn command(mut self, name: &str, usage: &str, about: &str) -> Self {
-        self.commands.push(Command { name: name.into(), usage: usage.into(), about: about.into() });
+        self.commands.push(Command {
+            name: name.into(),
+            usage: usage.into(),
+            manner: Manner::Plain,
+            about: about.into(),
+        });
+        self
+    }
+
+    /// Sets the manner of the command that was added last.
+    pub fn manner(mut self, manner: Manner) -> Self {
+        self.commands.last_mut().into_iter().for_each(|command| command.manner = manner);
         self
     }
 

@@ -6,6 +6,10 @@
 mod build;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod fake;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod machine;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod project;
 
 #[doc(hidden)]
 pub mod bindings {
@@ -22,18 +26,34 @@ use bindings::exports::kibitz::policy as roles;
 use bindings::kibitz::policy as host;
 
 #[cfg(not(target_arch = "wasm32"))]
-pub use fake::{log, send, settings, stash, timer, transcript};
+pub use fake::{facts, log, send, settings, stash, timer, transcript};
 #[cfg(target_arch = "wasm32")]
-pub use host::{log, send, settings, stash, timer, transcript};
+pub use host::{facts, log, send, settings, stash, timer, transcript};
 
+pub use host::facts::{Composer, Folders, Glance, OwnPane, Publication, Standing};
+#[cfg(target_arch = "wasm32")]
+pub use host::{files, guard, panes};
+#[cfg(not(target_arch = "wasm32"))]
+pub use machine::{files, guard, panes};
+
+pub use host::files::{Places, Resolved};
+pub use host::guard::Reach;
+pub use host::panes::{Occupant, Pane};
+#[cfg(target_arch = "wasm32")]
+pub use host::{actions, records};
+#[cfg(not(target_arch = "wasm32"))]
+pub use project::{actions, records};
+
+pub use host::actions::{Account, Step, StepKind};
+pub use host::records::{Draft, Entry, Page, Text};
 pub use host::send::{Heading, Message, Section};
 pub use host::settings::Value;
 pub use host::stash::Scope;
-pub use host::transcript::{Origin, Prompt, State, Turn};
+pub use host::transcript::{ContextUse, Origin, Prompt, Reading, State, Turn};
 pub use host::types::{Agent, Refusal};
 pub use roles::classifier::Classification;
 pub use roles::handler::{Context, Event, Invocation, Notice, Outcome, Output, Seat, ToolCall};
-pub use roles::manifest::{Command, Description, Place, Setting, SettingKind, Skill, Subscription, Tool};
+pub use roles::manifest::{Command, Description, Manner, Place, Setting, SettingKind, Skill, Subscription, Tool};
 
 /// Why a handler or a filter gave up. `?` makes one from a [`Refusal`] or a string.
 #[derive(Debug, PartialEq)]

@@ -43,9 +43,13 @@ pub fn composer(screen: &Screen) -> Composer {
     let rest = || cells.iter().skip(1).filter(|cell| cell.c != ' ');
     let blank_cursor = cells.first().is_none_or(|cell| cell.c == ' ' || cell.dim);
     let empty = rest().all(|cell| cell.dim) && (blank_cursor || rest().next().is_some());
-    // A narrow pane cuts the footer short, so a cut one may be hiding the sign of a running turn.
-    let mut footer = (below + 1..screen.height()).map(|y| screen.row(y));
-    let busy = footer.any(|row| row.contains("esc to i") || row.trim_end().ends_with('…') && !row.contains('?'));
+    // A narrow pane cuts the footer short, so a cut one may be hiding the sign of a running turn. That is no
+    // reason to mind a cut status line, which stands above the row of hints.
+    let footer: Vec<_> =
+        (below + 1..screen.height()).map(|y| screen.row(y)).filter(|row| !row.trim().is_empty()).collect();
+    let hints = footer.iter().find(|row| row.trim_start().starts_with(['⏸', '⏵'])).or(footer.last());
+    let is_cut = |row: &String| row.trim_end().ends_with('…') && !row.contains('?');
+    let busy = footer.iter().any(|row| row.contains("esc to i")) || hints.is_some_and(is_cut);
     if below > above + 2 || screen.cursor_x != 2 || !empty {
         return Composer::Draft { text: screen.composer_text(above + 1..below), busy };
     }

@@ -24,17 +24,24 @@ macro_rules! copies {
 
 /// The SDK goes with the project, so that it builds anywhere and matches this kibitz. It is reached through
 /// links under `template/`, since `cargo package` leaves out any folder that has a `Cargo.toml`.
-const SDK: [(&str, &str); 3] = copies!("sdk/src/", "template/sdk/", ["lib.rs", "build.rs", "fake.rs"]);
+const SDK: [(&str, &str); 5] =
+    copies!("sdk/src/", "template/sdk/", ["lib.rs", "build.rs", "fake.rs", "machine.rs", "project.rs"]);
 const SDK_MANIFEST: (&str, &str) = ("sdk/Cargo.toml", include_str!("template/sdk/Cargo.toml.in"));
-const WIT: [(&str, &str); 12] = copies!(
+const WIT: [(&str, &str); 18] = copies!(
     "sdk/wit/",
     "../../../wit/",
     [
+        "actions.wit",
         "classifier.wit",
+        "facts.wit",
+        "files.wit",
         "filter.wit",
+        "guard.wit",
+        "panes.wit",
         "handler.wit",
         "log.wit",
         "manifest.wit",
+        "records.wit",
         "send.wit",
         "settings.wit",
         "stash.wit",
