@@ -50,12 +50,12 @@ pub const FILE_BYTES: usize = 4 * MIB;
 pub const LISTED_FILES: usize = 2000;
 /// The end of a failed tool call's output.
 pub const TOOL_ERROR_BYTES: usize = 4000;
-/// A record in the project, its structured part, and the texts of its text part.
+/// A record in the project, and its structured part.
 pub const RECORD_BYTES: usize = 8 * MIB;
 pub const RECORD_DATA_BYTES: usize = 256 * KIB;
-pub const RECORD_TEXTS: usize = 4096;
-/// Writes to records, and locks on them, in one call.
+/// Writes to records, the texts in those, and locks, in one call.
 pub const RECORD_WRITES: usize = 64;
+pub const RECORD_TEXTS: usize = 8192;
 pub const RECORD_LOCKS: usize = 16;
 /// One call's waiting for those locks.
 pub const RECORD_LOCK_TIME: Duration = Duration::from_secs(5);

@@ -56,7 +56,7 @@ fn caller(paths: &Paths, thread: Option<SessionId>) -> Result<Caller> {
         Agent::Codex => thread,
     };
     let standing = Inquiry::start(Some(agent)).finish(paths, named.as_ref().map(|session| (agent, session)))?;
-    let mut caller = Caller { agent: Some(agent), session: None, standing };
+    let mut caller = Caller { agent: Some(agent), session: None, standing }.tolerated();
     let in_pane = caller.seat()?.and_then(|seat| session::of_pane(paths, seat.own())).filter(|(own, _)| *own == agent);
     let session = named.or(in_pane.map(|(_, session)| session));
     caller.session = Some(session.context("cannot tell which conversation is calling")?);

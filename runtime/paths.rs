@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 
 use crate::agents::Agent;
+use crate::config::ProjectConfig;
 
 /// The user's folders. XDG is followed on macOS too, as the agents do.
 #[derive(Clone, Debug)]
@@ -56,7 +57,8 @@ pub fn program(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe().context("cannot find the running program")?.with_file_name(name))
 }
 
-/// The root of the worktree that holds `dir`, or `dir` itself outside any.
+/// The root of the worktree that holds `dir`. Outside any, the nearest folder with a project's config, or `dir` itself.
 pub fn project_root(dir: &Path) -> &Path {
-    dir.ancestors().find(|dir| dir.join(".git").symlink_metadata().is_ok()).unwrap_or(dir)
+    let holding = |mark: &str| dir.ancestors().find(|dir| dir.join(mark).symlink_metadata().is_ok());
+    holding(".git").or_else(|| holding(ProjectConfig::FILE)).unwrap_or(dir)
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::audit::{self, Outcome, Record};
 use crate::capabilities::Access;
+use crate::ids::PolicyName;
 use crate::paths::Paths;
 use crate::policy::grant::{Grant, Role};
 use crate::policy::{Policies, Policy};
@@ -26,6 +27,8 @@ pub struct Report {
     /// What the user has to be told.
     pub problems: Vec<String>,
     pub records: Vec<Record>,
+    /// The handlers that did not fail. None until handlers have been called.
+    pub answered: Option<Vec<PolicyName>>,
     /// What guests that import WASI printed. It may be conversation text, so it is never stored.
     pub stderr: String,
 }

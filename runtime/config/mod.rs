@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::agents::Agent;
 use crate::ids::{Digest, PolicyName};
@@ -63,11 +63,14 @@ pub struct ReviewerConfig {
 
 /// `.kibitz/config.toml`. It comes with a checkout, so it is trusted with handlers' settings and nothing else.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct ProjectConfig {
     #[serde(rename = "version")]
     _version: Version,
     pub policy: BTreeMap<PolicyName, toml::Table>,
+    /// Left to a policy that may read this file to make sense of, and to check.
+    #[serde(flatten)]
+    pub others: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -114,8 +117,10 @@ impl Config {
 }
 
 impl ProjectConfig {
+    pub const FILE: &str = ".kibitz/config.toml";
+
     pub fn path(root: &Path) -> PathBuf {
-        root.join(".kibitz/config.toml")
+        root.join(Self::FILE)
     }
 
     pub fn load(root: &Path) -> Result<Self> {

@@ -10,6 +10,7 @@ use crate::conversation::{Conversation, Focus};
 use crate::pair::confine;
 use crate::pair::owner::{Caller, Inquiry};
 use crate::policy::grant::EventKind;
+use crate::policy::manifest::Manner;
 use crate::session::SessionFile;
 
 impl Hook {
@@ -59,10 +60,12 @@ impl Hook {
         let Some((line, output)) = self.payload.shell_line().zip(self.payload.shell_output()) else { return Ok(None) };
         let Some(mut args) = request::decode(&line, &output)? else { return Ok(None) };
         let name = args.remove(0);
-        let (policy, _) = command::find(&self.runtime.policies, &name).context("no enabled policy has that command")?;
+        let (policy, command) =
+            command::find(&self.runtime.policies, &name).context("no enabled policy has that command")?;
         let session = &self.payload.session_id;
         let standing = Inquiry::start(Some(self.agent)).finish(&self.runtime.paths, Some((self.agent, session)))?;
         let caller = Caller { agent: Some(self.agent), session: Some(session.clone()), standing };
+        let caller = if command.manner == Manner::Plain { caller } else { caller.tolerated() };
         let hook = Some((self.payload.transcript_path.clone(), Focus::Within(self.payload.turn().cloned())));
         let output = command::run(
             &self.runtime,

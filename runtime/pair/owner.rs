@@ -214,6 +214,11 @@ impl Caller {
         }
     }
 
+    /// The same session. If its pane is not known to be its own, it just has none.
+    pub fn tolerated(self) -> Self {
+        if self.seat().is_ok() { self } else { Self { standing: Standing::Outside, ..self } }
+    }
+
     pub fn seat_in_tmux(&self) -> Result<&Seat> {
         self.seat()?.context("not inside tmux; `kibitz up` opens it and starts both agents")
     }

@@ -1,6 +1,7 @@
 //! The policies in force: the built-in ones, as the user's config changes them.
 
 pub mod flows;
+pub mod glob;
 pub mod grant;
 pub mod manifest;
 pub mod module;
@@ -57,12 +58,12 @@ impl Policy {
 
     /// Its description. That comes from the cache, and loads no WebAssembly unless the cache was deleted.
     pub fn manifest(&self) -> Result<&Manifest> {
-        once(&self.manifest, || cache::manifest(&self.paths, &self.module, || self.load()))
+        once(&self.manifest, || cache::manifest(&self.paths, &self.name, &self.module, || self.load()))
     }
 
     /// Its compiled code, mapped and linked.
     pub fn load(&self) -> Result<&Loaded> {
-        once(&self.loaded, || Loaded::new(cache::component(&self.paths, &self.module)?))
+        once(&self.loaded, || Loaded::new(cache::component(&self.paths, &self.name, &self.module)?))
     }
 
     /// What it holds: the grants that it asks for and that the user gave it.
@@ -124,7 +125,7 @@ impl Policy {
 
     /// Says whose error it is.
     pub fn blame(&self) -> String {
-        format!("policy {}", self.name)
+        self.name.blame()
     }
 }
 
@@ -166,14 +167,22 @@ impl Policies {
     /// Checks and compiles every enabled policy, so that no hook has to.
     pub fn prepare(&self) -> Result<()> {
         self.enabled().try_for_each(|policy| {
-            policy.load().and_then(|_| policy.settings(None)).map(drop).with_context(|| policy.blame())
+            let described = policy.load().and_then(|_| policy.manifest());
+            described.and_then(|_| policy.settings(None)).map(drop).with_context(|| policy.blame())
         })
     }
 
     /// The settings that a project gives each handler, and a refusal for all else that it tries to do.
     pub fn project_settings(&self, root: &Path) -> Result<(BTreeMap<PolicyName, toml::Table>, Vec<String>)> {
         let (mut settings, mut refusals) = (BTreeMap::new(), Vec::new());
-        for (name, mut table) in ProjectConfig::load(root)?.policy {
+        let config = ProjectConfig::load(root)?;
+        let reads = |grant: &Grant| matches!(grant, Grant::Files(glob) if glob.covers(ProjectConfig::FILE));
+        let is_read = || self.enabled().any(|policy| policy.grants().is_ok_and(|grants| grants.iter().any(reads)));
+        if let Some(key) = config.others.keys().next().filter(|_| !is_read()) {
+            let (key, path) = (one_line(key, 40), ProjectConfig::path(root));
+            refusals.push(format!("ignored `{key}` in {}: no enabled policy reads it", path.display()));
+        }
+        for (name, mut table) in config.policy {
             let own = table.remove("settings");
             let why = match (self.find(&name), own) {
                 (Err(_), _) => "a project cannot add a policy",

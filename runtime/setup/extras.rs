@@ -72,9 +72,8 @@ impl Extras {
             self.status_line = policy.manifest()?.status_line().map(|command| command.name.clone());
         }
         let skills = if policy.holds(&Grant::Skills)? { &policy.manifest()?.skills[..] } else { &[] };
-        for Skill { name, about, body } in skills {
-            let shared = name.as_str() == SHARED_SKILL;
-            let folder = if shared { SHARED_SKILL.into() } else { format!("{SKILL_PREFIX}{name}") };
+        for skill @ Skill { name, about, body } in skills {
+            let (shared, folder) = (name.as_str() == SHARED_SKILL, skill.installed_name());
             let earlier = self.shared.take_if(|_| shared);
             let (about, body) = match earlier.filter(|_| self.skills.remove(&folder).is_some()) {
                 Some((first, start)) => (format!("{first}; {about}"), format!("{}\n\n{body}", start.trim())),

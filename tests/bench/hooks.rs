@@ -19,12 +19,12 @@ const SHORT: Shape = (200, 0);
 const SHAPES: [(&str, Shape); 3] =
     [("short reply", SHORT), ("20 KB reply", (20_000, 0)), ("30 tool calls", (2000, 30))];
 
-fn shell_call(command: &str) -> Value {
+pub fn shell_call(command: &str) -> Value {
     json!({"tool_name": "Bash", "tool_input": {"command": command}})
 }
 
 /// A session with a turn under way, as there is when a tool hook runs.
-fn running_session(rig: &Rig) -> Session {
+pub fn running_session(rig: &Rig) -> Session {
     let mut session = rig.session();
     rig.begin(&mut session, "fix it");
     session.write(Entry::Prompt("fix it".into()));

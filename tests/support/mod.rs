@@ -12,6 +12,7 @@
 
 mod agent;
 mod output;
+mod policy_db;
 pub mod protocol;
 pub mod screens;
 pub mod session;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 pub use agent::Agent;
 pub use output::{Output, Outputs};
+pub use policy_db::write_policy_db;
 pub use protocol::{Event, Kind, Quirk, Request};
 pub use session::{Entry, Session};
 pub use tmux::{Pane, Tmux};

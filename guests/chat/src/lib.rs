@@ -57,7 +57,7 @@ fn prompt(context: &Context) -> Result<Outcome> {
         true => Some(String::new()),
         false => transcript::current()?.prompts.pop().filter(is_users).map(|prompt| prompt.text),
     };
-    let Some(text) = text else { return Ok(Outcome::Nothing) };
+    let Some(text) = text else { return roles_if_reader().map(|_| Outcome::Nothing) };
     message::attended(context)?;
     let wanted = match text.split_whitespace().take(4).collect::<Vec<_>>()[..] {
         ["/kibitz" | "$kibitz", "writer", word, ..] if matches!(word, "on" | "off") => Some(word == "on"),
@@ -78,15 +78,21 @@ fn prompt(context: &Context) -> Result<Outcome> {
     Ok(note.map_or(Outcome::Nothing, |note| Outcome::Context(format!("[kibitz] {note} Tell the user."))))
 }
 
+/// The roles, if this agent is a reader. A failure of this policy then denies its writes too.
+fn roles_if_reader() -> Result<Option<Roles>> {
+    let Some(roles) = Roles::load()? else { return Ok(None) };
+    if !roles::own()?.is_some_and(|own| roles.is_reader(&own)) {
+        return Ok(None);
+    }
+    guard::fail_closed(Reach::Session, true)?;
+    Ok(Some(roles))
+}
+
 fn judge(call: &ToolCall) -> Result<Outcome> {
     if !writes::is_edit(&call.name) && !writes::is_shell(&call.name) {
         return Ok(Outcome::Nothing);
     }
-    let Some(roles) = Roles::load()? else { return Ok(Outcome::Nothing) };
-    if !roles::own()?.is_some_and(|own| roles.is_reader(&own)) {
-        return Ok(Outcome::Nothing);
-    }
-    guard::fail_closed(Reach::Session, true)?;
+    let Some(roles) = roles_if_reader()? else { return Ok(Outcome::Nothing) };
     let survey = Survey::of(call, |_| Vec::new())?;
     let free =
         |target: &&writes::Located| survey.is_always_writable(target) || target.certain && survey.is_scratch(target);

@@ -260,9 +260,9 @@ impl Shell<'_> {
         if program == "mv" || options.has("--remove-source-files") || program == "ln" && !symbolic {
             self.each(sources.iter().copied(), Tree);
         }
-        let into = !options.has("-T --no-target-directory")
-            && !(program == "ln" && options.has("-n"))
-            && (given.is_some() || sources.len() > 1 || self.paths(to).iter().all(|path| self.is_folder(path)));
+        let onto = options.has("-T --no-target-directory") || program == "ln" && options.has("-n");
+        let into =
+            !onto && (given.is_some() || sources.len() > 1 || self.paths(to).iter().all(|path| self.is_folder(path)));
         for source in sources {
             let merges = matches!(source.name(), "." | "..") || program == "rsync" && source.text.ends_with('/');
             let target = match into || to.text.ends_with('/') {

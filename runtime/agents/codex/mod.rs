@@ -1,5 +1,6 @@
 //! Codex.
 
+pub mod call;
 pub mod rollout;
 
 use std::path::{Path, PathBuf};
