@@ -148,10 +148,11 @@ fn call(scene: &Arc<Scene>, occasion: &Occasion, policy: &Policy) -> Result<(Out
     };
     let sealed = occasion.muted && occasion.kind.is_some_and(EventKind::is_tool);
     let (start, access) = (Instant::now(), Access::handler(policy, scene, sealed)?);
+    let stored = if policy.holds(&Grant::Records)? { limits::RECORD_FUEL_BYTES } else { 0 };
     let called = policy.load()?.call::<_, (Result<Outcome, String>,)>(
         Export::HANDLE,
         access,
-        occasion.bytes,
+        occasion.bytes + stored,
         [(&context, &occasion.event)],
     );
     let mut called = called.and_then(|mut returned| {

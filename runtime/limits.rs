@@ -53,6 +53,8 @@ pub const TOOL_ERROR_BYTES: usize = 4000;
 /// A record in the project, and its structured part.
 pub const RECORD_BYTES: usize = 8 * MIB;
 pub const RECORD_DATA_BYTES: usize = 256 * KIB;
+/// A policy that can read records has fuel as if it had been handed this much more conversation.
+pub const RECORD_FUEL_BYTES: usize = 512 * KIB;
 /// Writes to records, the texts in those, and locks, in one call.
 pub const RECORD_WRITES: usize = 64;
 pub const RECORD_TEXTS: usize = 8192;

@@ -17,6 +17,9 @@ use crate::sandbox::wit::records as wit;
 use crate::sandbox::wit::types::Refusal;
 use crate::scene::Scene;
 
+/// A filter has the budgets of one call for this many texts.
+const FILTERED_TOGETHER: usize = 64;
+
 /// The store as one call has it: its locks, and the writes that wait for the guest to return.
 pub struct Records {
     store: Store,
@@ -58,10 +61,8 @@ impl Records {
     pub fn filter(&mut self, runtime: &Runtime) -> Result<()> {
         let texts = self.writes.iter().flat_map(|write| &write.record.texts);
         let mut filtered: Vec<_> = texts.map(|text| text.text.clone()).collect();
-        if filtered.is_empty() {
-            return Ok(());
-        }
-        runtime.filter(&mut filtered.iter_mut().collect::<Vec<_>>())?;
+        let mut wanted: Vec<_> = filtered.iter_mut().filter(|text| !text.is_empty()).collect();
+        wanted.chunks_mut(FILTERED_TOGETHER).try_for_each(|texts| runtime.filter(texts))?;
         let texts = self.writes.iter_mut().flat_map(|write| write.record.texts.iter_mut().zip(&write.max_bytes));
         for ((text, &max_bytes), mut filtered) in texts.zip(filtered) {
             let (size, masked) = (filtered.len() as u32, filtered != text.text);
@@ -135,7 +136,8 @@ impl Access {
             let bytes = record.bytes();
             let before: usize = writes.iter().map(|write| write.record.bytes()).sum();
             Spent::check("bytes in a record's structured part", record.data.len(), limits::RECORD_DATA_BYTES)?;
-            Spent::check("texts in a record", record.texts.len(), limits::RECORD_TEXTS)?;
+            let texts: usize = writes.iter().map(|write| write.record.texts.len()).sum();
+            Spent::check("texts written to records", texts + record.texts.len(), limits::RECORD_TEXTS)?;
             Spent::check("bytes written to records", before + bytes, limits::TRANSFER_BYTES)?;
             Spent::check("writes to records", writes.len() + 1, limits::RECORD_WRITES)?;
             writes.push(Write { key: key(name)?, how, record, max_bytes });

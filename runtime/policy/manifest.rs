@@ -76,6 +76,13 @@ pub struct Skill {
     pub body: String,
 }
 
+impl Skill {
+    /// What the agents know it as.
+    pub fn installed_name(&self) -> String {
+        if self.name.as_str() == "kibitz" { "kibitz".into() } else { format!("kibitz-{}", self.name) }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setting {
     pub name: String,

@@ -96,11 +96,12 @@ pub fn draw(app: &mut App, look: &Look, area: Rect, buffer: &mut Buffer) {
 fn tabs(app: &App, look: &Look, area: Rect, buffer: &mut Buffer) {
     let mut line = Line::from(" kibitz ".bold());
     for (index, view) in app.shown.views.iter().enumerate() {
-        let name = format!("{} {}", index + 1, view.name());
-        line.push_span(if *view == app.view { format!("[{name}]").blue().bold() } else { format!(" {name} ").into() });
-        if *view == View::Pairs && app.shown.stuck > 0 {
-            line.push_span(format!("{}! ", app.shown.stuck).red().bold());
-        }
+        let (open, close, look) =
+            if *view == app.view { ("[", "]", Style::new().blue().bold()) } else { (" ", " ", Style::new()) };
+        let stuck =
+            (*view == View::Pairs && app.shown.stuck > 0).then(|| format!(" ({}!)", app.shown.stuck).red().bold());
+        line.push_span(Span::styled(format!("{open}{} {}", index + 1, view.name()), look));
+        line.extend(stuck.into_iter().chain([Span::styled(close, look)]));
     }
     spread(line, format!("{} ", clean(&look.project)).dim().into(), area, buffer);
 }

@@ -44,7 +44,6 @@ fn item(policy: &Policy, usage: Usage) -> Item {
         }),
     );
     rows.extend(report.faults.iter().map(|fault| Row::new("fault", Tone::Bad, fault)));
-    rows.extend(report.flows.iter().map(|flow| Row::new("flow", Tone::Warn, flow)));
     rows.extend((!report.denied.is_empty()).then(|| Row::heading("Denied")));
     rows.extend(
         report.denied.iter().map(|(grant, count)| Row::new(format!("{grant} ×{count}"), Tone::Bad, grant.meaning())),
@@ -55,5 +54,7 @@ fn item(policy: &Policy, usage: Usage) -> Item {
         Some(count) => Row::new(format!("{grant} ×{count}"), Tone::Good, grant.meaning()),
         None => Row::new(grant.to_string(), Tone::Dim, grant.meaning()),
     }));
+    rows.extend((!report.flows.is_empty()).then(|| Row::heading("Worth a look")));
+    rows.extend(report.flows.iter().map(|flow| Row::new("it", Tone::Warn, flow)));
     Item { name, badges, rows, ..Item::default() }
 }

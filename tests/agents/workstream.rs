@@ -67,4 +67,17 @@ fn claude_and_codex_join_read_each_others_turns_and_conflict_once() {
     );
     let screen = watcher.await_text("Codex wrote.");
     assert_eq!(screen.lines().filter(|line| line.starts_with("conflict")).count(), 1, "{screen}");
+
+    // News that comes in the middle of a turn blocks its stop, and the turn is published once, when it does end.
+    for (count, busy, other) in [(8, &claude, &codex), (10, &codex, &claude)] {
+        lab.model.on("give your final answer again", [say(&format!("Final {count}."))]);
+        let gate = busy.stall(&format!("think {count}"), [say("Too early.")]);
+        other.turn(&format!("hurry {count}"), &format!("Quick {count}."));
+        await_turns(&lab, count - 1);
+        gate.open();
+        assert_eq!(await_turns(&lab, count)[0]["response"]["text"], format!("Final {count}."));
+        busy.await_idle();
+    }
+    let outputs = codex.work("look around", [run("kibitz watch --once"), run("kibitz workstream status")], "Looked.");
+    assert!(outputs[0].contains("armed parser") && codex.knows("is in parser, with"), "{outputs:#?}");
 }

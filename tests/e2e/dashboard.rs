@@ -81,7 +81,9 @@ fn with_no_optional_policy_it_shows_why_a_message_is_stuck_and_retries_or_drops_
     host.turn("second", "Unconfirmed.");
     pane.await_text("1 unconfirmed");
     reviewer.set(Quirk::NoHooks, false);
-    pane.keys(&["j", "t"]);
+    pane.keys(&["j"]);
+    pane.await_text("t retry");
+    pane.keys(&["t"]);
     assert_eq!(reviewer.await_prompts(2).len(), 2);
 
     pane.keys(&["2"]);

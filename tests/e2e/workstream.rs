@@ -19,7 +19,7 @@ pub fn enabled() -> World {
 
 pub fn await_turns(world: &World, count: usize) -> Value {
     wait_for(&format!("{count} turns"), || {
-        let list = world.kibitz(&["turn", "list", "--workstream", "x", "--byte-budget", "500000"]).json();
+        let list = world.kibitz(&["turn", "list", "--workstream", "x", "--byte-budget", "200000"]).json();
         if list["total"] == count { Ok(list["turns"].clone()) } else { Err(world.kibitz(&["log"]).stdout) }
     })
 }
@@ -106,6 +106,21 @@ fn pages_rebuild_a_response_that_has_every_kind_of_invisible_character() {
         cursor = page["next_cursor"].clone();
     }
     assert_eq!(joined, reply);
+}
+
+#[test]
+fn an_enormous_turn_is_published_with_its_cuts_declared() {
+    let world = enabled();
+    let (_claude, codex) = members(&world);
+    codex.submit("do everything");
+    let command = "word ".repeat(600);
+    (0..450).for_each(|_| codex.write(Entry::Ran { command: command.clone(), output: String::new() }));
+    codex.finish(&"日本語 \"text\"\n".repeat(70_000));
+    let id = await_turns(&world, 3)[0]["id"].as_str().unwrap().to_owned();
+    let read = |args: &[&str]| world.kibitz(&[args, &[&id, "--byte-budget", "262144"]].concat()).json();
+    assert_eq!(read(&["read", "turn", "--field", "response"])["cut"], true);
+    assert!(read(&["read", "turn"])["size"].as_u64().unwrap() > 1 << 20);
+    assert!(read(&["evidence", "show"])["text"].as_str().unwrap().contains(r#""cut":true"#));
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl Args {
     }
 
     pub fn budget(&mut self) -> Result<usize> {
-        Ok(self.number("--byte-budget", 1024..=1 << 20)?.unwrap_or(8192) as usize)
+        Ok(self.number("--byte-budget", 1024..=256 << 10)?.unwrap_or(8192) as usize)
     }
 
     pub fn cursor(&mut self) -> Result<Option<u64>> {

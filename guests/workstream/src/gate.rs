@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::member::Who;
 use crate::store::TurnId;
 
+/// How far from the end of a response a request is looked for.
+const ENDING_BYTES: usize = 100_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -58,7 +61,8 @@ pub fn advance(gate: Option<Gate>, who: &Who, turn: &TurnId, response: &str) -> 
     }
     // A reviewer who quotes the open request has not made one.
     let quoted = |stage: &Stage| gate.as_ref().is_some_and(|gate| gate.builder != *who && gate.stage == *stage);
-    let Some(stage) = response.lines().rev().find_map(request).filter(|stage| !quoted(stage)) else { return gate };
+    let ending = &response[response.floor_char_boundary(response.len().saturating_sub(ENDING_BYTES))..];
+    let Some(stage) = ending.lines().rev().find_map(request).filter(|stage| !quoted(stage)) else { return gate };
     Some(Gate { stage, ruling: Ruling::Pending, builder: who.clone(), request: turn.clone(), verdict: None })
 }
 

@@ -38,7 +38,7 @@ pub fn handle(who: Who, muted: bool, event: Event) -> Result<Outcome> {
     }
     let stopping = matches!(event, Event::Stop(_));
     if let Some(member) = member {
-        let mut hook = Hook { member, now: facts::now()?, lines };
+        let mut hook = Hook { member, now: facts::now()?, enrolling: before.is_none(), lines };
         hook.respond(event, turn.map(|turn| turn.id), muted)?;
         hook.save(before, stopping)?;
         lines = hook.lines;
@@ -53,6 +53,8 @@ pub fn handle(who: Who, muted: bool, event: Event) -> Result<Outcome> {
 struct Hook {
     member: Member,
     now: u64,
+    /// Whether it was dormant before this event.
+    enrolling: bool,
     /// For the model.
     lines: Vec<String>,
 }
@@ -142,6 +144,7 @@ impl Hook {
             stream: stream.clone(),
             started_ms: self.now,
             stopped: false,
+            enrolling: self.enrolling,
             passed: 0,
         });
         Ok(true)

@@ -99,8 +99,9 @@ impl Member {
         let mut page = records::read(&feed::key(&self.stream), inbox.scanned, room as u32)?;
         let theirs = store::parse::<Summary>(&mut page).into_iter().filter(|turn| turn.value.who != self.who);
         inbox.unread.extend(theirs.map(|turn| (turn.offset, head(&turn.value.id.to_string(), ID_BYTES).to_owned())));
+        // A feed that has shrunk has lost records too.
+        inbox.damaged |= page.damaged > 0 || page.start < inbox.scanned;
         (inbox.scanned, inbox.unscanned) = (page.end, page.more);
-        inbox.damaged |= page.damaged > 0;
         Ok(())
     }
 

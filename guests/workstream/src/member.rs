@@ -63,6 +63,8 @@ pub struct Pending {
     pub stream: Stream,
     pub started_ms: u64,
     pub stopped: bool,
+    /// Whether the session was dormant until a prompt of this turn.
+    pub enrolling: bool,
     /// How many later turns have begun.
     pub passed: u32,
 }

@@ -7,10 +7,12 @@ use kibitz_sdk::*;
 use serde::{Deserialize, Serialize};
 
 use crate::directory::Stream;
+use crate::enrol::Request;
 use crate::feed::{self, Summary, Tally};
 use crate::gate;
 use crate::member::{Member, Pending, Who};
 use crate::store::{self, TurnId, draft};
+use crate::text::head;
 
 const REQUEST_BYTES: usize = 256 << 10;
 const RESPONSE_BYTES: usize = 1 << 20;
@@ -71,7 +73,12 @@ pub fn settle(member: &mut Member, over: bool) -> Result<()> {
     let mut batch = Batch { who: member.who.clone(), watching: member.watching, feeds: Vec::new(), ids: Vec::new() };
     for pending in std::mem::take(&mut member.pending) {
         match actions::account_of(&pending.id) {
-            Ok(Some(account)) if account.closed || over => batch.add(&pending, account)?,
+            Ok(Some(account)) if account.closed || over || is_cut_short(&account) => {
+                // A session that joined in the middle of a turn was dormant when that began.
+                if !pending.enrolling || account.turn.prompts.first().and_then(Request::of).is_some() {
+                    batch.add(&pending, account)?;
+                }
+            }
             Err(Refusal::Muted) => {}
             Err(refusal @ Refusal::NotGranted(_)) => return Err(refusal.into()),
             // A prompt that was taken back leaves no turn.
@@ -80,6 +87,11 @@ pub fn settle(member: &mut Member, over: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// No hook can make such a turn go on.
+fn is_cut_short(account: &Account) -> bool {
+    matches!(account.turn.state, State::Interrupted | State::Failed)
 }
 
 /// The turns that one call publishes. A call cannot read its own writes, so it keeps count of them here.
@@ -180,7 +192,8 @@ fn is_inside(path: &str) -> bool {
 
 /// A step's text, without a file's body or a path outside the project.
 fn wording(step: &Step) -> String {
-    let here_document = step.text.find("<<").and_then(|at| Some(at + step.text[at..].find('\n')?));
+    let here_document =
+        head(&step.text, EVIDENCE_BYTES).find("<<").and_then(|at| Some(at + step.text[at..].find('\n')?));
     match (step.kind, here_document) {
         (StepKind::Edit, _) if !is_inside(&step.text) => "[a file outside the project]".into(),
         (StepKind::Command, Some(end)) => format!("{} [the rest is left out]", &step.text[..end]),
@@ -206,7 +219,7 @@ fn is_test(line: &str) -> bool {
         "dotnet",
         "mix",
     ];
-    line.lines().next().unwrap_or_default().split(['&', ';', '|']).any(|command| {
+    head(line, ACTION_BYTES).lines().next().unwrap_or_default().split(['&', ';', '|']).any(|command| {
         let words: Vec<_> = command.split_whitespace().skip_while(|word| word.contains('=')).take(3).collect();
         let launched = |word: &&str| ["python", "python3", "npx", "uv", "bundle"].contains(word);
         let runner = words

@@ -120,9 +120,9 @@ mod tests {
     #[test]
     fn a_transcript_fed_in_pieces_gives_each_closed_turn_the_steps_that_the_whole_gives() {
         for (agent, folder) in [(Agent::Claude, "claude/transcripts"), (Agent::Codex, "codex/rollouts")] {
+            let mut closed = 0;
             for path in crate::files::entries(&fixture(folder)) {
                 let (bytes, part) = (std::fs::read(&path).unwrap(), tempfile::NamedTempFile::new().unwrap());
-                let mut closed = 0;
                 for end in memchr::memchr_iter(b'\n', &bytes) {
                     // The next line is torn.
                     std::fs::write(&part, &bytes[..bytes.len().min(end + 30)]).unwrap();
@@ -134,8 +134,8 @@ mod tests {
                         closed += 1;
                     }
                 }
-                assert!(closed > 0 || path.ends_with("mid_task.jsonl"), "{}", path.display());
             }
+            assert!(closed > 10, "{folder}");
         }
     }
 }

@@ -85,7 +85,7 @@ pub fn request(manifest: &Manifest, grants: &[Grant], mark: impl Fn(&Grant) -> &
         ("It offers the tools:", manifest.tools.iter().map(|tool| format!("{}: {}", tool.name, tool.about)).collect()),
         (
             "It installs the skills:",
-            manifest.skills.iter().map(|skill| format!("kibitz-{}: {}", skill.name, skill.about)).collect(),
+            manifest.skills.iter().map(|skill| format!("{}: {}", skill.installed_name(), skill.about)).collect(),
         ),
         ("Worth a look. It:", flows::of(grants)),
     ];
@@ -147,8 +147,8 @@ pub fn cmd_show(paths: &Paths, name_or_file: &str, json: bool) -> Result<()> {
     }
     for skill in &manifest.skills {
         ui::line(format_args!(
-            "The text of kibitz-{}:\n  | {}",
-            skill.name,
+            "The text of {}:\n  | {}",
+            skill.installed_name(),
             skill.body.trim().replace('\n', "\n  | ")
         ))?;
     }

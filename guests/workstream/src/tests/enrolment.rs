@@ -74,6 +74,18 @@ fn after_a_move_a_turn_stays_where_it_began() {
 }
 
 #[test]
+fn a_turn_that_began_while_dormant_stays_private() {
+    let mut checkout = Checkout::new();
+    checkout.prompt("a", "something else");
+    checkout.host.turns.last_mut().unwrap().prompts.extend(Turn::exchange("/kibitz new x", "").prompts);
+    checkout.fire("a", Event::Prompt);
+    checkout.finish("a", "Private.");
+    checkout.prompt("c", "$kibitz join x");
+    checkout.finish("c", "Joined.");
+    assert_eq!(checkout.responses("x"), ["Joined."]);
+}
+
+#[test]
 fn only_in_an_armed_pane_does_membership_outlast_a_clear() {
     for armed in [false, true] {
         let mut checkout = Checkout::shared();
