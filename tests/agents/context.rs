@@ -130,6 +130,16 @@ fn a_still_claude_is_nudged() {
 }
 
 #[test]
+fn a_codex_that_arms_itself_from_its_sandbox_is_nudged() {
+    let lab = lab();
+    lab.kibitz(&["policy", "set", "context", "heartbeat_seconds", "1"]).ok();
+    let codex = lab.agent_in(Codex, lab.terminal("codex --no-daemon -s read-only -a never"));
+    codex.work("arm yourself", [run("kibitz arm on")], "Armed.");
+    while !codex.next_message().contains("has been still") {}
+    await_logged(&lab, "nudge=DONE", 1);
+}
+
+#[test]
 fn the_meter_agrees_with_what_claudes_model_reported() {
     let lab = lab();
     let claude = lab.agent_in(Claude, lab.terminal("claude"));

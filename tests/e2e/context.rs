@@ -217,7 +217,8 @@ fn each_gate_has_its_exit_code() {
 fn arm_run_lasts_as_long_as_its_program_and_only_a_person_can_use_it() {
     let world = enabled();
     let pane = world.window("exec /bin/sh");
-    pane.enter("kibitz arm run -- claude 'what does -p do'");
+    let runs = ["claude 'what does -p do'", "claude", "true"].map(|program| format!("kibitz arm run -- {program}; "));
+    pane.enter(&(runs.concat() + "kibitz arm status"));
     let claude = world.agent_in(pane.clone());
     world.advance_clock(4);
     claude.await_prompt_with("Read the handoff");
@@ -229,14 +230,12 @@ fn arm_run_lasts_as_long_as_its_program_and_only_a_person_can_use_it() {
     assert!(!world.project.join("escaped").exists());
 
     claude.request(Request::Exit);
-    pane.enter("kibitz arm status; kibitz arm run -- claude");
     wait_until("a second run", || log(&world).matches("arm=ON").count() == 2);
     let claude = world.agent_in(pane.clone());
     claude.kibitz(&["arm", "off"]).ok();
     claude.kibitz(&["pass"]).ok();
     claude.kibitz(&["clear"]).fails(3);
     claude.request(Request::Exit);
-    pane.enter("kibitz arm run -- true; kibitz arm status");
     pane.await_text("stale marker: the program");
 }
 
@@ -278,4 +277,61 @@ fn a_still_pane_is_nudged_but_not_at_a_dialog() {
     beats(&world, 6);
     await_logged(&world, "nudge=SKIPPED reason=dialog");
     assert_eq!(claude.input(), "");
+}
+
+#[test]
+fn any_policy_needs_the_grant_and_its_own_confirmation_to_clear_and_obeys_a_halt() {
+    let world = World::preinstalled();
+    world.add_puppet("meek", &["command|meek", "asks|send:self|send:reviewer"]);
+    world.add_puppet("bold", &["command|bold", "asks|send:clear"]);
+    let claude = world.pair(Kind::Claude, Kind::Codex).0;
+    claude.turn("first /mute", "One.");
+    assert_mentions(claude.kibitz(&["meek", "clear"]).fails(1), &["send:clear"]);
+    assert_mentions(claude.kibitz(&["meek", "checked|reviewer|hello"]).fails(1), &["`self`"]);
+    assert_mentions(world.agent(Kind::Codex).kibitz(&["bold", "clear"]).fails(1), &["only a Claude Code session"]);
+    claude.kibitz(&["bold", "clear", "confirm"]).ok();
+    await_logged(&world, "its policy did not confirm it");
+
+    world.kibitz(&["halt"]).ok();
+    claude.kibitz(&["meek", "send|self|hello"]).ok();
+    await_logged(&world, "kibitz is halted");
+    assert_eq!(claude.input(), "");
+
+    world.kibitz(&["halt", "--off"]).ok();
+    world.direct("bold", &["confirm"]);
+    claude.kibitz(&["bold", "clear"]).ok();
+    wait_until("the clear", || clears(&claude) == 1);
+}
+
+#[test]
+fn a_published_value_needs_both_grants_and_a_query_changes_nothing() {
+    let world = World::preinstalled();
+    world.add_puppet("giver", &["command|give", "query|peek", "asks|facts:publish|stash:session"]);
+    world.add_puppet("taker", &["query|take", "asks|facts:from-giver"]);
+    let claude = world.agent(Kind::Claude);
+    let take = |name: &str| claude.kibitz(&["take", &format!("published|giver|session|{name}"), "print|{it}"]).ok();
+    claude.kibitz(&["give", "publish|session|shared|1", "put|session|private|2"]).ok();
+    for change in ["publish|session|shared|3", "put|session|private|3"] {
+        assert_mentions(claude.kibitz(&["peek", change]).fails(1), &["only read"]);
+    }
+    assert_eq!([take("shared"), take("private")], ["1\n", "nothing\n"]);
+    assert_mentions(claude.kibitz(&["take", "published|other|session|shared"]).fails(1), &["facts:from-other"]);
+    assert_mentions(claude.kibitz(&["take", "publish|session|shared|4"]).fails(1), &["facts:publish"]);
+    world.kibitz(&["policy", "disable", "giver"]).ok();
+    assert_eq!(take("shared"), "nothing\n");
+}
+
+#[test]
+fn the_mode_carries_over_a_clear_only_in_an_armed_pane() {
+    let (world, claude) = armed();
+    world.kibitz(&["policy", "enable", "modes", "--yes"]).ok();
+    let usual = claude.kibitz(&["mode"]).ok();
+    claude.kibitz(&["mode", "review"]).ok();
+    let chosen = claude.kibitz(&["mode"]).ok();
+    assert_ne!(chosen, usual);
+    claude.request(Request::Clear);
+    assert_eq!(claude.kibitz(&["mode"]).ok(), chosen);
+    claude.kibitz(&["arm", "off"]).ok();
+    claude.request(Request::Clear);
+    assert_eq!(claude.kibitz(&["mode"]).ok(), usual);
 }

@@ -57,8 +57,9 @@ fn a_real_watcher_takes_the_probe_which_is_no_news_and_ends_a_deaf_inbox() {
     let world = enabled();
     world.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
     let (claude, peer) = (world.agent(Kind::Claude), world.agent(Kind::Claude));
-    claude.turn("/kibitz new parser", "Joined.");
-    peer.turn("/kibitz join parser", "Joined.");
+    peer.turn("/kibitz new parser", "Joined.");
+    claude.turn("/kibitz join parser", "Joined.");
+    peer.turn("write the lexer", "Written.");
     let input = serde_json::json!({"session_id": claude.identity().session}).to_string();
     let line = || claude.run(&["kibitz", "statusline"], &input, Role::Hook).ok();
     let unread = || {

@@ -38,11 +38,12 @@ pub fn session_started(context: &Context, source: &str) -> Result<Outcome> {
         Standing::Outside => {}
     }
     let Some(happened) = happened else { return Ok(Outcome::Nothing) };
-    let state = match Handoff::readable().map(|handoff| handoff.opening()) {
-        Some(Some(Opening::Resume)) => "it describes unfinished work",
-        Some(Some(Opening::Complete)) => "it is marked COMPLETE",
-        Some(None) => "it opens with neither RESUME NOW nor COMPLETE",
-        None => "there is none yet",
+    let state = match Handoff::read().map(|handoff| handoff.map(|handoff| handoff.opening())) {
+        Ok(Some(Some(Opening::Resume))) => "it describes unfinished work",
+        Ok(Some(Some(Opening::Complete))) => "it is marked COMPLETE",
+        Ok(Some(None)) => "it opens with neither RESUME NOW nor COMPLETE",
+        Ok(None) => "there is none yet",
+        Err(_) => "kibitz cannot read it, and `kibitz pass` says why",
     };
     let path = handoff::path()?;
     Ok(Outcome::Context(format!(

@@ -15,7 +15,12 @@ pub struct Handoff(String);
 
 impl Handoff {
     pub fn read() -> Result<Option<Self>> {
-        Ok(files::read(&HANDOFF.get())?.map(Self))
+        match files::read(&HANDOFF.get()) {
+            Err(Refusal::NotGranted(_)) => {
+                Err("it may not read the handoff, which must be a .md file in the project's .kibitz/".into())
+            }
+            text => Ok(text?.map(Self)),
+        }
     }
 
     /// For a decision in which a file that cannot be read counts as none.

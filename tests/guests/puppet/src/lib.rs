@@ -83,6 +83,13 @@ fn step(line: &str, it: &mut String) -> Result<Option<Outcome>> {
         ["steer", to, text] => Message { steer: true, ..Message::to(to).text(text) }.send()?,
         ["sections", to, count] => (0..number(count)).fold(Message::to(to), |message, _| message.text("x")).send()?,
         ["timer", delay, note] => timer::set(number(delay) as u32, note)?,
+        ["checked", to, text] => send::queue_checked(&Message::to(to).text(text), "")?,
+        ["clear"] => send::clear("")?,
+        ["confirm"] => send::confirm()?,
+        ["publish", place, name, value] => facts::publish(scope(place), name, Some(value))?,
+        ["published", policy, place, name] => {
+            *it = facts::published(policy, scope(place), name)?.map_or("nothing".into(), |found| found.value);
+        }
         ["note", text] => log::note(text),
         ["fail", text] => return Err(text.into()),
         ["crash"] => panic!(),
@@ -130,6 +137,7 @@ fn extend(description: Description, line: &str) -> Description {
         ["on", event, "host"] => description.on(event, Place::Host),
         ["asks", ref grants @ ..] => description.asks(grants),
         ["command", name] => description.command(name, "[STEP]...", "Runs the steps"),
+        ["query", name] => description.command(name, "[STEP]...", "Runs the steps").manner(Manner::Query),
         ["tool", name, schema] => description.tool(name, "Runs the puppet", schema),
         ["skill", name, body] => description.skill(name, "When a test says so", body),
         ["commands", count] => (0..number(count)).fold(description, |all, n| all.command(&format!("c{n}"), "", "")),
