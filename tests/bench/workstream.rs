@@ -101,7 +101,11 @@ fn measure(options: &Options, kind: Kind, count: usize) {
     rig.await_quiet();
     fill(&store, count);
 
-    let (worker, talker) = (&member(rig, "join"), &Mutex::new(talker));
+    // The host looks in a Codex rollout for a command's folder and exit status.
+    let mut worker = member(rig, "join");
+    worker.write(Entry::Call("cargo test".into()));
+    worker.write(Entry::Ran { command: "cargo test".into(), output: prose(2000) });
+    let (worker, talker) = (&worker, &Mutex::new(talker));
     let mut cases = rig.cases();
     // The hooks are started through `env`, whose own cost is taken off.
     let through_env = "/bin/true, through env";
