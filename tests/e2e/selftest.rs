@@ -8,7 +8,7 @@ use kibitz::probe::Consumer;
 use crate::context::enabled;
 use crate::pair::assert_mentions;
 use crate::support::protocol::Role;
-use crate::support::{Kind, Output, World, wait_until};
+use crate::support::{Kind, Output, World, wait_for, wait_until};
 
 #[track_caller]
 fn assert_fails(output: &Output, code: i32, mentions: &[&str]) {
@@ -57,9 +57,8 @@ fn a_real_watcher_takes_the_probe_which_is_no_news_and_ends_a_deaf_inbox() {
     let world = enabled();
     world.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
     let (claude, peer) = (world.agent(Kind::Claude), world.agent(Kind::Claude));
-    peer.turn("/kibitz new parser", "Joined.");
-    claude.turn("/kibitz join parser", "Joined.");
-    peer.turn("write the lexer", "Written.");
+    claude.turn("/kibitz new parser", "Joined.");
+    peer.turn("/kibitz join parser", "Joined.");
     let input = serde_json::json!({"session_id": claude.identity().session}).to_string();
     let line = || claude.run(&["kibitz", "statusline"], &input, Role::Hook).ok();
     let unread = || {
@@ -67,7 +66,10 @@ fn a_real_watcher_takes_the_probe_which_is_no_news_and_ends_a_deaf_inbox() {
         line()
     };
     claude.submit("carry on");
-    wait_until("the peer's turn to be counted", || unread().starts_with("✉ 1 · "));
+    wait_for("the peer's turn to be counted", || match unread() {
+        line if line.starts_with("✉ 1 · ") => Ok(()),
+        line => Err(line + &world.kibitz(&["log"]).stdout + &claude.kibitz(&["workstream", "status"]).stdout),
+    });
     world.advance_clock(600);
     assert_mentions(line(), &["⚠ inbox deaf"]);
 
