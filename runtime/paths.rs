@@ -60,5 +60,14 @@ pub fn program(name: &str) -> Result<PathBuf> {
 /// The root of the worktree that holds `dir`. Outside any, the nearest folder with a project's config, or `dir` itself.
 pub fn project_root(dir: &Path) -> &Path {
     let holding = |mark: &str| dir.ancestors().find(|dir| dir.join(mark).symlink_metadata().is_ok());
-    holding(".git").or_else(|| holding(ProjectConfig::FILE)).unwrap_or(dir)
+    // While Codex runs a command, its sandbox puts an empty `.git` in each writable folder, `/tmp` among them.
+    let is_worktree = |dir: &&Path| match dir.join(".git").metadata() {
+        Ok(git) if git.is_dir() => dir.join(".git/HEAD").exists(),
+        git => git.is_ok_and(|git| git.len() > 0),
+    };
+    dir.ancestors()
+        .find(is_worktree)
+        .or_else(|| holding(ProjectConfig::FILE))
+        .or_else(|| holding(".git"))
+        .unwrap_or(dir)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::lab::{Agent, Gate, Lab, call, create, forwards, run, say};
+use crate::lab::{Agent, CODE_MODE_MODEL, Gate, Lab, call, create, forwards, run, say};
 use crate::support::Kind::{self, Claude, Codex};
 use crate::support::exchange;
 
@@ -65,6 +65,17 @@ fn claude_is_held_to_its_mode_and_switches_it_for_itself_alone() {
 #[test]
 fn codex_is_held_to_its_mode_and_switches_it_for_itself_alone() {
     a_mode_is_enforced_and_switched(Codex, "mcp__kibitz.ChangeToolMode");
+}
+
+#[test]
+fn codex_is_held_to_its_mode_in_code_mode() {
+    let lab = lab_with("modes");
+    lab.write("project/.kibitz/config.toml", "default_mode = 'implement'");
+    let agent = lab.agent_in(Codex, lab.terminal(&format!("codex --model {CODE_MODE_MODEL}")));
+    agent.work("edit it", [create(&lab.project.join("a")), run("touch b")], "Refused.");
+    assert!(agent.knows("may not write a") && agent.knows("may not write b"));
+    agent.work("build", ["ls a1", "ls a2", "ls a3"].map(run), "Failed three times.");
+    assert!(agent.knows("Switched to explore after 3 failures"));
 }
 
 fn three_messages(host: Kind, reviewer: Kind) {

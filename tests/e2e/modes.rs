@@ -39,6 +39,8 @@ fn writing(agent: &Agent, path: &str) -> String {
 #[test]
 fn a_mode_holds_for_its_own_session_through_links_folders_and_mutes() {
     let world = world("default_mode = 'implement'");
+    // As Codex's sandbox leaves one while a command runs.
+    fs::create_dir(world.project.join("src/.git")).unwrap();
     symlink("../secret", world.project.join("src/out")).unwrap();
     for kind in Kind::ALL {
         let (one, other) = (busy_agent(&world, kind), busy_agent(&world, kind));

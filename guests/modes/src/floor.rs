@@ -11,24 +11,19 @@ const GIT: [&str; 6] = ["objects", "refs", "HEAD", "packed-refs", "hooks", "conf
 const SYSTEM: [&str; 8] = ["/etc", "/private/etc", "/usr", "/boot", "/bin", "/sbin", "/lib", "/lib64"];
 const KEYS: [&str; 4] = ["~/.ssh", "~/.aws", "~/.gnupg", "~/.config/gh"];
 const SECRET_NAMES: [&str; 6] = ["*credentials*", "*.pem", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"];
-/// Relative to the project.
-const GUARDS: [&str; 9] = [
-    ".kibitz/config.toml",
-    ".kibitz/policy.db",
-    ".kibitz/policy.db-wal",
-    ".kibitz/ratchets.jsonl",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/config.toml",
-    ".codex/hooks.json",
-    "~/.config/kibitz",
-];
+/// These two are relative to the project. The host reads none of the first through a link to another file.
+const POLICY: [&str; 4] =
+    [".kibitz/config.toml", ".kibitz/policy.db", ".kibitz/policy.db-wal", ".kibitz/ratchets.jsonl"];
+const HOOKS: [&str; 4] =
+    [".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml", ".codex/hooks.json"];
+/// What a `kibitz policy` command is taken to write, wherever the config really is.
+const USER_CONFIG: &str = "~/.config/kibitz";
 
 /// The places whose links have to be followed: Claude Code's folder, the keys, and then the guards' own files.
 pub fn places(places: &Places) -> Vec<String> {
     let claude = ["settings.json", "settings.local.json"].map(|name| format!("{}/{name}", places.claude));
     let codex = ["config.toml", "hooks.json", "rules"].map(|name| format!("{}/{name}", places.codex));
-    let fixed = KEYS.into_iter().chain(GUARDS).map(String::from);
+    let fixed = KEYS.into_iter().chain(HOOKS).chain([USER_CONFIG]).map(String::from);
     [places.claude.clone()].into_iter().chain(fixed).chain(claude).chain(codex).chain(places.kibitz.clone()).collect()
 }
 
@@ -85,6 +80,7 @@ impl Paths<'_> {
         let inside = self.survey.in_project(target);
         let (keys, guards) = further[1..].split_at(KEYS.len());
         let touches = |place: &String| target.may_touch(place);
+        let touches_in_project = |path: &&str| target.may_touch(&[&places.project, "/", path].concat());
         let is_secret =
             |path: &str| path.split('/').any(|name| SECRET_NAMES.iter().any(|glob| name_matches(glob, name)));
         let in_own_git = || {
@@ -98,10 +94,7 @@ impl Paths<'_> {
             _ if target.is_anywhere() => return None,
             _ if in_own_git() => "it is git's own data",
             _ if keys.iter().any(touches) => "it holds keys",
-            // Replacing a link to one of these changes it as much as writing through the link does.
-            _ if guards.iter().any(touches)
-                || GUARDS.iter().any(|own| self.matches(own, target, target.change == Change::Tree)) =>
-            {
+            _ if guards.iter().any(touches) || POLICY.iter().chain(&HOOKS).any(touches_in_project) => {
                 "it configures kibitz or the agent's hooks"
             }
             _ if self.rules.floor.deny.iter().any(denied) => "`[floor] deny` names it",

@@ -44,8 +44,11 @@ pub fn call(context: &Context, call: &ToolCall) -> Result<Outcome> {
     };
 
     let outcome = match objection(&rules, call, &survey) {
-        Some(outcome) => outcome,
-        None => intercept::call(context, &rules, &effects.commands)?,
+        Some(denial @ Outcome::Deny(_)) => denial,
+        question => match (intercept::call(context, &rules, &effects.commands)?, question) {
+            (Outcome::Nothing | Outcome::Context(_), Some(question)) => question,
+            (outcome, _) => outcome,
+        },
     };
     if let Outcome::Deny(reason) = &outcome {
         log::note(&format!("denied a call to {} in mode {}", call.name, rules.name));

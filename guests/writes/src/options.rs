@@ -11,6 +11,11 @@ pub struct Options<'a> {
     pub before_dashes: Option<usize>,
 }
 
+/// A long option may be cut short.
+fn means(given: &str, name: &str) -> bool {
+    given == name || given.len() > 3 && name.starts_with(given)
+}
+
 impl<'a> Options<'a> {
     /// `valued` names the options that take a value. One written `-i?` takes only a value that is attached.
     pub fn new(args: &'a [Word], valued: &str) -> Self {
@@ -23,7 +28,8 @@ impl<'a> Options<'a> {
     }
 
     fn read(args: &'a [Word], valued: &str, stop: bool) -> (Self, &'a [Word]) {
-        let takes = |name: &str, mark| valued.split(' ').any(|own| own.strip_prefix(name) == Some(mark));
+        let takes =
+            |name: &str, mark| valued.split(' ').any(|own| own.strip_suffix(mark).is_some_and(|own| means(name, own)));
         let (mut options, mut rest) = (Self::default(), args.iter());
         while let [word, ..] = rest.as_slice() {
             let text = word.text.as_str();
@@ -60,7 +66,7 @@ impl<'a> Options<'a> {
     }
 
     fn named(&self, names: &str) -> impl Iterator<Item = &Option<Word>> {
-        let wanted = move |name: &str| names.split(' ').any(|own| own == name);
+        let wanted = move |name: &str| names.split(' ').any(|own| means(name, own));
         self.given.iter().filter(move |(name, _)| wanted(name)).map(|(_, value)| value)
     }
 

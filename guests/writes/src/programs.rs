@@ -13,6 +13,7 @@ const COMMAND_BYTES: usize = 4096;
 fn wrapper(program: &str) -> Option<(&'static str, usize)> {
     Some(match program {
         "nohup" | "setsid" | "busybox" | "unbuffer" | "builtin" | "command" => ("", 0),
+        "watch" => ("-n --interval", 0),
         "exec" => ("-a", 0),
         "time" => ("-f --format -o --output", 0),
         "nice" | "ionice" => ("-n -c --adjustment", 0),
@@ -177,7 +178,10 @@ impl Shell<'_> {
     }
 
     fn interpreter(&mut self, program: &str, args: &[Word]) {
-        let (options, rest) = Options::leading(args, "-o -O --rcfile --init-file");
+        // `+x` turns off what `-x` turns on, and is written the same way.
+        let dashed = |arg: &Word| arg.text.strip_prefix('+').map_or(arg.clone(), |rest| arg.with(format!("-{rest}")));
+        let args: Vec<_> = args.iter().map(dashed).collect();
+        let (options, rest) = Options::leading(&args, "-o -O --rcfile --init-file");
         match (rest.first(), self.stdin.take()) {
             (Some(script), _) if options.has("-c") => self.script_apart(&script.text),
             (file, Some(script)) if file.is_none() || options.has("-s") => self.script_apart(&script),

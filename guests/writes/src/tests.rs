@@ -58,6 +58,8 @@ fn a_command_is_found_wherever_the_shell_would_run_it() {
         "/bin/bash -euo pipefail -lc \"sh -c 'rm a'\"",
         "bash <<'E'\nrm a\nE",
         "eval rm a",
+        "bash +o history +x -c 'rm a'",
+        "watch -n 1 sed --in s/x/y/ a",
         "trap 'rm a' EXIT",
         "timeout -k 1 5 nice -n 3 env -i X=1 nohup sudo -u me command rm a",
         "\\rm a",

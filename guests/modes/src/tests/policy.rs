@@ -112,6 +112,8 @@ fn an_interceptor_may_observe_or_redirect() {
     let mut rig = Rig::new("free").file(CONFIG, config);
     rig.0.machine.installed = vec!["blq".into()];
     (0..12).for_each(|_| rig.allows(bash("make")));
+    rig.run(&["mode", "implement"]);
+    rig.0.settings.insert("unknown_commands".into(), Value::Text("ask".into()));
     assert!(rig.denies(bash("npm test")).contains("Use pnpm"));
     let log = rig.call("GetFeedback", json!({}))["intercepts"].clone();
     assert_eq!(
