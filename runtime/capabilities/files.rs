@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use nix::fcntl::OFlag;
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
@@ -37,7 +38,7 @@ impl Found {
         let mut bytes = Vec::new();
         file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= limits::FILE_BYTES, "it is larger than the limit of {} bytes", limits::FILE_BYTES);
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).into_owned())
     }
 
     fn rows(&self, table: &str, columns: &[String], clock: &Clock) -> Result<Vec<Vec<Option<String>>>> {
@@ -49,6 +50,14 @@ impl Found {
         database.set_limit(rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH, limits::FILE_BYTES as i32)?;
         // The file comes with a checkout, and a view or a virtual table in it could compute for ever.
         database.pragma_update(None, "trusted_schema", false)?;
+        database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        let (_finished, watched) = std::sync::mpsc::channel::<()>();
+        let (patience, handle) = (clock.left(), database.get_interrupt_handle());
+        std::thread::spawn(move || {
+            // This ends early, and interrupts nothing, when the function returns.
+            let _ = watched.recv_timeout(patience);
+            handle.interrupt();
+        });
         let plain = "SELECT count(*) FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name = ?1";
         ensure!(database.query_row(plain, [table], |row| row.get::<_, i64>(0))? == 1, "it has no table {table}");
         let names: Vec<_> = columns.iter().map(|column| format!("[{column}]")).collect();
@@ -80,7 +89,7 @@ fn open_dir(path: &Path) -> io::Result<Dir> {
 
 fn is_kibitz_own(scene: &Scene, path: &Path) -> bool {
     let paths = &scene.runtime.paths;
-    [&paths.config, &paths.cache, &paths.state]
+    [&paths.config, &paths.cache, &paths.state, &crate::records::folder(&scene.project)]
         .iter()
         .any(|own| own.canonicalize().is_ok_and(|own| path.starts_with(own)))
 }
@@ -167,11 +176,15 @@ impl wit::Host for Access {
     }
 
     fn stamp(&mut self, path: String) -> Reply<Option<String>> {
-        self.checked("files.stamp", self.needed_for(&path), |_, scene| {
+        self.checked("files.stamp", self.needed_for(&path), |access, scene| {
             check_path(&path)?;
-            let path = scene.project.join(&path);
-            // A link to nothing is there all the same, and reading it says what is wrong.
-            let found = files::optional(path.metadata().or_else(|_| path.symlink_metadata())).map_err(unavailable)?;
+            let stamped = match access.find(scene, &path) {
+                Ok(None) => return Ok((None, 0)),
+                Ok(Some(found)) => found.root.join(found.relative),
+                // It is there all the same, and reading it says what is wrong. Where it leads is not told.
+                Err(_) => return Ok((Some("unreadable".into()), 0)),
+            };
+            let found = files::optional(stamped.metadata()).map_err(unavailable)?;
             let stamp = found.map(|file| {
                 let facts = format!("{} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
                 crate::ids::Digest::of(facts.as_bytes()).short().to_owned()

@@ -86,7 +86,13 @@ impl Rehearsal {
             broken_config: false,
             rehearsal: true,
         };
-        let done = hook.apply(hook.plan(), None)?;
+        let mut done = hook.apply(hook.plan(), None).inspect_err(|error| self.runtime.problem(error));
+        if kind == EventKind::PreTool {
+            let mut guarded = done.unwrap_or_default();
+            hook.fail_closed(None, &mut guarded.answer);
+            done = Ok(guarded);
+        }
+        let done = done?;
         hook.session.save()?;
         let answer = done.answer.render(self.agent, kind, &hook.payload.hook_event_name);
         Ok((done, answer))

@@ -14,7 +14,7 @@ use crate::limits;
 const TICK: Duration = Duration::from_millis(50);
 /// At first it is checked at every call and loop instead. Most guests are done before that has cost as much as
 /// starting a thread would.
-const EAGER_CHECKS: u32 = 1000;
+const EAGER_CHECKS: u32 = 300;
 
 /// A budget that a guest has used up. It ends the call.
 #[derive(Clone, Debug)]

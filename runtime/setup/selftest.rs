@@ -47,7 +47,7 @@ impl Test {
             true => Finding::Sound(format!("{}'s hooks are registered, and have reported this session", self.agent)),
             false => broken(
                 format!("no hook has reported session {}", self.session),
-                "enable a policy that follows it, such as `workstream`, start the agent again if it is older than the install, and send it a prompt",
+                "seat a reviewer or enable a policy that runs in any session, start the agent again if it is older than the install, and send it a prompt",
             ),
         });
         self.follow_probe(paths, producer)

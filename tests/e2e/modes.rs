@@ -95,6 +95,20 @@ fn a_policy_db_is_applied_and_a_change_to_it_is_seen() {
 }
 
 #[test]
+fn a_policy_db_that_would_compute_for_ever_denies_writes() {
+    let world = world("default_mode = 'implement'");
+    let database = rusqlite::Connection::open(write_policy_db(&world.project)).unwrap();
+    // A view that the schema also lists as a table.
+    let endless = "DROP TABLE entities;
+        CREATE VIEW entities(id, type_name, entity_id) AS
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i, i, i FROM n WHERE i < 0;
+        PRAGMA writable_schema = ON;
+        INSERT INTO sqlite_schema VALUES ('table', 'entities', 'entities', 2, 'CREATE TABLE IF NOT EXISTS entities(a)');";
+    database.execute_batch(endless).unwrap();
+    assert!(writing(&busy_agent(&world, Kind::Claude), "src/a").contains(".kibitz/policy.db"));
+}
+
+#[test]
 fn no_wrong_config_widens_what_is_writable() {
     let world = world("[modes.review\n");
     let agent = busy_agent(&world, Kind::Claude);

@@ -174,7 +174,9 @@ pub fn due(pane: &Pane) -> Result<()> {
 pub fn confirm(pane: &Pane, time: &str) -> Result<()> {
     let current = |request: &Request| request.stage != Stage::Delayed && request.time.to_string() == time;
     let Some(request) = Request::of_session(pane)?.filter(current) else { return Ok(()) };
-    match request.objection(pane)?.or(request.mid_turn.then_some("turn-interrupted")) {
+    // A stop that another policy blocked was no end, and the user may have cut short what followed.
+    let unfinished = request.mid_turn || transcript::current().is_ok_and(|turn| turn.state == State::Interrupted);
+    match request.objection(pane)?.or(unfinished.then_some("turn-interrupted")) {
         Some(reason) => end(pane, "ABORTED", reason),
         None => Request { stage: Stage::Confirmed, ..request }.save().and_then(|()| Ok(send::confirm()?)),
     }

@@ -29,7 +29,7 @@ impl Handoff {
     }
 
     pub fn opening(&self) -> Option<Opening> {
-        let text = self.0.trim_start_matches('\u{feff}').trim_start();
+        let text = self.0.trim_start().replace('\u{a0}', " ");
         let action = text.strip_prefix("RESUME NOW:").filter(|action| !action.trim().is_empty());
         // "COMPLETE the migration" is an order.
         let alone = |rest: &&str| !rest.trim_start_matches([' ', '\t']).starts_with(char::is_alphanumeric);

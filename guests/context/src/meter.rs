@@ -118,7 +118,7 @@ pub fn inbox_is_deaf() -> Result<bool> {
 
 pub fn status_line() -> Result<Outcome> {
     let persona = files::read(".kibitz/persona").ok().flatten().unwrap_or_default();
-    let persona = persona.lines().next().unwrap_or_default().trim().chars().filter(|c| !c.is_control());
+    let persona = persona.split(['\n', '\r']).next().unwrap_or_default().trim().chars().filter(|c| !c.is_control());
     let fresh = |time| facts::now().is_ok_and(|now| now.saturating_sub(time) < UNREAD_LIFE.millis());
     let meter = match measure() {
         Ok(Measure { tokens, share: Some(share) }) => {

@@ -11,7 +11,7 @@ use crate::pane::stashed;
 const MARK: &str = "subagent";
 
 pub fn saw(call: &ToolCall) -> Result<()> {
-    if call.name != "Bash" {
+    if !call.is_shell() {
         return Ok(());
     }
     let names_it = call.input.contains("kibitz") && call.input.contains("clear");

@@ -321,8 +321,9 @@ fn a_pass_is_good_once_for_half_an_hour_and_for_that_text() {
 #[test]
 fn only_a_handoff_with_an_opening_passes() {
     let mut rig = Rig::new();
-    let good = ["\u{feff}\nRESUME NOW: x", "COMPLETE", "COMPLETE\nAll done", "COMPLETE: shipped"];
-    let bad = ["", "RESUME NOW:\n", "Notes\nRESUME NOW: x", "COMPLETE the migration", "COMPLETELY stuck"];
+    let good = ["\nRESUME\u{a0}NOW: x", "COMPLETE", "COMPLETE\nAll done", "COMPLETE: shipped"];
+    let bad =
+        ["", "RESUME NOW:\n", "Notes\nRESUME NOW: x", "COMPLETE the migration", "COMPLETE\u{a0}it", "COMPLETELY stuck"];
     for text in good.into_iter().chain(bad) {
         rig.write(HANDOFF, text);
         assert_eq!(rig.run("pass").code == 0, good.contains(&text), "{text:?}");
@@ -352,12 +353,16 @@ fn a_hundred_cycles_each_give_one_clear_and_one_catch_up() {
 
 #[test]
 fn any_doubt_calls_a_clear_off_during_its_delay_and_while_it_is_held() {
-    let doubts: [(Change, _); 7] = [
+    let doubts: [(Change, _); 8] = [
         (|rig| rig.host.halted = true, "halted"),
         (|rig| drop(rig.run("arm off")), "unarmed"),
         (|rig| rig.write(HANDOFF, "RESUME NOW: something else"), "handoff-changed"),
         (|rig| rig.prompt("wait, one more thing", Origin::User), "user-prompt"),
         (|rig| rig.prompt("[kibitz from:codex] a review", Origin::Peer), "turn-interrupted"),
+        (
+            |rig| rig.host.turns = vec![Turn { state: State::Interrupted, ..Turn::exchange("go", "") }],
+            "turn-interrupted",
+        ),
         (|rig| drop(rig.start("compact")), "session-restarted"),
         (|rig| rig.wait(31 * MINUTE), "expired"),
     ];

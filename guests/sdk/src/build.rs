@@ -100,6 +100,15 @@ impl Outcome {
     }
 }
 
+/// The agents' tools that run a command line.
+pub const SHELL_TOOLS: &[&str] = &["Bash", "Monitor"];
+
+impl ToolCall {
+    pub fn is_shell(&self) -> bool {
+        SHELL_TOOLS.contains(&self.name.as_str())
+    }
+}
+
 impl Prompt {
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag)
