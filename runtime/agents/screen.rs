@@ -26,6 +26,7 @@ impl Screen {
     pub fn new(capture: &str, (cursor_x, cursor_y): (usize, usize), cursor_visible: bool, title: &str) -> Self {
         let mut painter = Painter { rows: vec![Vec::new()], dim: false };
         Processor::<StdSyncHandler>::new().advance(&mut painter, capture.as_bytes());
+        let cursor_y = cursor_y.min(painter.rows.len());
         Self { rows: painter.rows, cursor_x, cursor_y, cursor_visible, title: title.to_owned() }
     }
 
@@ -145,5 +146,17 @@ impl fmt::Display for Hold {
                  `kibitz outbox paste`, which pastes with no submit key"
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agents::Agent;
+
+    #[test]
+    fn a_cursor_far_below_the_screen_holds_a_message() {
+        let screen = Screen::new("› \x1b[2mAsk\n", (2, usize::MAX), true, "");
+        assert!(Agent::ALL.iter().all(|agent| agent.composer(&screen).hold().is_some()));
     }
 }

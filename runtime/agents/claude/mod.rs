@@ -24,8 +24,8 @@ pub fn composer(screen: &Screen) -> Composer {
     if screen.title.ends_with("claude agents") {
         return Composer::Unusable(Hold::OtherView);
     }
-    let above = (0..screen.cursor_y.min(screen.height())).rev().find(|&y| screen.is_rule(y));
-    let below = (screen.cursor_y.saturating_add(1)..screen.height()).find(|&y| screen.is_rule(y));
+    let above = (0..screen.cursor_y).rev().find(|&y| screen.is_rule(y));
+    let below = (screen.cursor_y + 1..screen.height()).find(|&y| screen.is_rule(y));
     let (Some(above), Some(below)) = (above, below) else { return Composer::Unusable(screen.dialog_or_unknown()) };
     let first = screen.row(above + 1);
     if first.starts_with("!\u{a0}") {

@@ -35,7 +35,7 @@ pub fn title_names(title: &str, session: &SessionId) -> bool {
 pub fn composer(screen: &Screen) -> Composer {
     let y = screen.cursor_y;
     let is_margin = |y: &usize| screen.cells(*y).first().is_none_or(|cell| cell.c == ' ');
-    let first = (0..=y.min(screen.height())).rev().find(|y| !is_margin(y)).filter(|_| screen.cursor_visible);
+    let first = (0..=y).rev().find(|y| !is_margin(y)).filter(|_| screen.cursor_visible);
     let Some((first, cells)) = first.map(|first| (first, screen.cells(first))) else {
         return Composer::Unusable(screen.dialog_or_unknown());
     };
