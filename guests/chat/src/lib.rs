@@ -8,7 +8,7 @@ mod tests;
 use kibitz_sdk::*;
 use writes::Survey;
 
-use roles::Roles;
+use roles::{Carried, Roles};
 
 struct Chat;
 
@@ -32,7 +32,7 @@ impl Policy for Chat {
             )
             .setting("max_unattended", SettingKind::Count, "Messages in a row before the user must speak (default: 20)")
             .asks(&["send:reviewer", "send:host", "send:any", "send:steer", "facts:window", "facts:resolve"])
-            .asks(&["transcript:turn", "stash:pair", "stash:project", "verdicts:deny", "verdicts:context"])
+            .asks(&["transcript:turn", "stash:pane", "stash:pair", "stash:project", "verdicts:deny", "verdicts:context"])
     }
 
     fn handle(context: Context, event: Event) -> Result<Outcome> {
@@ -57,7 +57,7 @@ fn prompt(context: &Context) -> Result<Outcome> {
         true => Some(String::new()),
         false => transcript::current()?.prompts.pop().filter(is_users).map(|prompt| prompt.text),
     };
-    let Some(text) = text else { return roles_if_reader().map(|_| Outcome::Nothing) };
+    let Some(text) = text else { return reader().map(|_| Outcome::Nothing) };
     message::attended(context)?;
     let wanted = match text.split_whitespace().take(4).collect::<Vec<_>>()[..] {
         ["/kibitz" | "$kibitz", "writer", word, ..] if matches!(word, "on" | "off") => Some(word == "on"),
@@ -74,26 +74,44 @@ fn prompt(context: &Context) -> Result<Outcome> {
     let mut roles = stored.unwrap_or_default().among_the_living()?;
     let note = roles.user_spoke(&own, wanted);
     roles.save()?;
-    guard::fail_closed(Reach::Session, roles.is_reader(&own))?;
+    if wanted == Some(true) && roles.is_writer(&own) && Carried::load().is_some() {
+        Carried::forget()?;
+    }
+    let away = Carried::follow(Carried::load(), &own, roles.is_reader(&own))?;
+    guard::fail_closed(Reach::Session, roles.is_reader(&own) || away.is_some())?;
     Ok(note.map_or(Outcome::Nothing, |note| Outcome::Context(format!("[kibitz] {note} Tell the user."))))
 }
 
-/// The roles, if this agent is a reader. A failure of this policy then denies its writes too.
-fn roles_if_reader() -> Result<Option<Roles>> {
-    let Some(roles) = Roles::load()? else { return Ok(None) };
-    if !roles::own()?.is_some_and(|own| roles.is_reader(&own)) {
+enum Reader {
+    Here(Roles),
+    /// Of the worktree at this path, which it has left.
+    Away(String),
+}
+
+/// For a reader, a failure of this policy denies its writes too.
+fn reader() -> Result<Option<Reader>> {
+    let (roles, note) = (Roles::load()?, Carried::load());
+    if roles.is_none() && note.is_none() {
         return Ok(None);
     }
-    guard::fail_closed(Reach::Session, true)?;
-    Ok(Some(roles))
+    let Some(own) = roles::own()? else { return Ok(None) };
+    let roles = roles.filter(|roles| roles.is_reader(&own));
+    if roles.is_some() {
+        guard::fail_closed(Reach::Session, true)?;
+    }
+    let away = Carried::follow(note, &own, roles.is_some())?;
+    Ok(away.map(|note| Reader::Away(note.root)).or(roles.map(Reader::Here)))
 }
 
 fn judge(call: &ToolCall) -> Result<Outcome> {
     if !writes::is_edit(&call.name) && !writes::is_shell(&call.name) {
         return Ok(Outcome::Nothing);
     }
-    let Some(roles) = roles_if_reader()? else { return Ok(Outcome::Nothing) };
-    let survey = Survey::of(call, |_| Vec::new())?;
+    let Some(reader) = reader()? else { return Ok(Outcome::Nothing) };
+    let mut survey = Survey::of(call, |_| Vec::new())?;
+    if let Reader::Away(root) = &reader {
+        survey.places.project.clone_from(root);
+    }
     let free =
         |target: &&writes::Located| survey.is_always_writable(target) || target.certain && survey.is_scratch(target);
     let what = match (survey.targets.iter().find(|target| !free(target)), &survey.effects.unreadable) {
@@ -102,8 +120,9 @@ fn judge(call: &ToolCall) -> Result<Outcome> {
         _ if survey.effects.repository => "change the repository".into(),
         _ => return Ok(Outcome::Nothing),
     };
-    Ok(Outcome::Deny(format!(
-        "[kibitz] You may not {what}. {} Offer a patch with `kibitz chat`, or ask the user.",
-        roles.among_the_living()?.describe()
-    )))
+    let why = match reader {
+        Reader::Here(roles) => roles.among_the_living()?.describe(),
+        Reader::Away(root) => format!("You are read-only in a chat about {root}, whichever folder you are in."),
+    };
+    Ok(Outcome::Deny(format!("[kibitz] You may not {what}. {why} Offer a patch with `kibitz chat`, or ask the user.")))
 }

@@ -1,9 +1,10 @@
 //! Who writes to a worktree while agents chat about it. A role belongs to one run of an agent, so it outlasts a
 //! `/clear` and ends when the agent exits.
 
-use kibitz_sdk::{Agent, Pane, Result, Scope, panes, stash};
+use kibitz_sdk::{Agent, Pane, Result, Scope, files, panes, stash};
 
 const KEY: &str = "roles";
+const CARRIED: &str = "reader";
 const REVOKED: &str = "revoked";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +34,38 @@ impl Member {
 /// The agent that this event belongs to.
 pub fn own() -> Result<Option<Member>> {
     Ok(panes::list()?.first().and_then(Member::of))
+}
+
+/// A reader's role, noted in its pane: the roles themselves are out of sight once its folder is in another worktree.
+pub struct Carried {
+    id: String,
+    pub root: String,
+}
+
+impl Carried {
+    pub fn load() -> Option<Self> {
+        let text = stash::get(Scope::Pane, CARRIED).ok()??;
+        text.split_once(' ').map(|(id, root)| Self { id: id.into(), root: root.into() })
+    }
+
+    pub fn forget() -> Result<()> {
+        Ok(stash::delete(Scope::Pane, CARRIED)?)
+    }
+
+    /// Brings the note up to date, and gives it if `own` is a reader of a worktree that it has left.
+    pub fn follow(note: Option<Self>, own: &Member, reads_here: bool) -> Result<Option<Self>> {
+        if note.is_none() && !reads_here {
+            return Ok(None);
+        }
+        let here = files::resolve(&[".".into()])?.pop().flatten().ok_or("the project's folder cannot be found")?.target;
+        match note.filter(|note| note.id == own.id) {
+            Some(note) if note.root != here => return Ok(Some(note)),
+            _ if !reads_here => Self::forget()?,
+            None => stash::put(Scope::Pane, CARRIED, &format!("{} {here}", own.id))?,
+            Some(_) => {}
+        }
+        Ok(None)
+    }
 }
 
 #[derive(Default)]
@@ -90,7 +123,7 @@ impl Roles {
         self.readers.contains(&member.id)
     }
 
-    fn is_writer(&self, member: &Member) -> bool {
+    pub fn is_writer(&self, member: &Member) -> bool {
         self.writer.as_ref().is_some_and(|writer| writer.id == member.id)
     }
 

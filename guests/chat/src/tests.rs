@@ -160,3 +160,16 @@ fn once_the_writer_has_exited_the_users_next_request_takes_the_role() {
     window.prompt(Origin::User, "carry on");
     assert!(window.writes());
 }
+
+#[test]
+fn a_reader_stays_one_in_another_worktree_until_the_user_says_otherwise() {
+    let mut window = Window::new();
+    window.chat(&["look"]).unwrap();
+    assert_eq!(window.turn_to_other().denial("cd vendor/sub"), None);
+    window.0.stash.retain(|(scope, _), _| *scope != Scope::Project);
+    window.0.machine.links.insert("/home/u/project".into(), "/home/u/project/vendor/sub".into());
+    window.prompt(Origin::User, "go on");
+    assert!(window.denial("touch a").unwrap().contains("a chat about /home/u/project,"));
+    window.prompt(Origin::User, "$kibitz writer on");
+    assert!(window.writes());
+}

@@ -16,8 +16,7 @@ pub const FILE: &str = ".kibitz/config.toml";
 pub struct Config {
     #[serde(rename = "version")]
     _version: IgnoredAny,
-    #[serde(rename = "policy")]
-    _policy: IgnoredAny,
+    policy: Policies,
     pub default_mode: Option<String>,
     pub unknown_commands: Option<Unknown>,
     pub modes: BTreeMap<String, Mode>,
@@ -26,7 +25,21 @@ pub struct Config {
     pub interceptors: BTreeMap<String, Interceptor>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// The host lays `[policy.modes.settings]` over the user's own, after which the two cannot be told apart.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Policies {
+    modes: Own,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Own {
+    settings: BTreeMap<String, IgnoredAny>,
+}
+
+/// The strictest is last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unknown {
     Allow,
@@ -86,9 +99,13 @@ impl TryFrom<String> for Pattern {
 impl Config {
     pub fn read() -> Result<Self> {
         let text = crate::in_file(FILE, files::read(FILE))?.unwrap_or_default();
-        toml::from_str(&text).map_err(|error| {
+        let config: Self = toml::from_str(&text).map_err(|error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            format!("{FILE}, line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), error.message()).into()
-        })
+            format!("{FILE}, line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), error.message())
+        })?;
+        match config.policy.modes.settings.keys().find(|key| *key != "coaching") {
+            Some(key) => Err(format!("{FILE}: only your own config may set `policy.modes.settings.{key}`").into()),
+            None => Ok(config),
+        }
     }
 }

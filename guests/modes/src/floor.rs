@@ -1,6 +1,6 @@
 //! Which paths may be written: the floor, which holds in every mode, and then the mode's own set.
 
-use kibitz_sdk::Places;
+use kibitz_sdk::{Places, Value, settings};
 use wildmatch::WildMatch;
 use writes::{Change, Located, Survey, relative};
 
@@ -11,9 +11,9 @@ const GIT: [&str; 6] = ["objects", "refs", "HEAD", "packed-refs", "hooks", "conf
 const SYSTEM: [&str; 8] = ["/etc", "/private/etc", "/usr", "/boot", "/bin", "/sbin", "/lib", "/lib64"];
 const KEYS: [&str; 4] = ["~/.ssh", "~/.aws", "~/.gnupg", "~/.config/gh"];
 const SECRET_NAMES: [&str; 6] = ["*credentials*", "*.pem", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"];
-/// These two are relative to the project. The host reads none of the first through a link to another file.
-const POLICY: [&str; 4] =
-    [".kibitz/config.toml", ".kibitz/policy.db", ".kibitz/policy.db-wal", ".kibitz/ratchets.jsonl"];
+/// These two are relative to a worktree. The host reads none of the first through a link to another file.
+const POLICY: [&str; 5] =
+    [".kibitz/records", ".kibitz/config.toml", ".kibitz/policy.db", ".kibitz/policy.db-wal", ".kibitz/ratchets.jsonl"];
 const HOOKS: [&str; 4] =
     [".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml", ".codex/hooks.json"];
 /// What a `kibitz policy` command is taken to write, wherever the config really is.
@@ -66,21 +66,28 @@ impl Paths<'_> {
     }
 
     /// As in a `.gitignore`, a bare name is meant at any depth.
-    fn matches_anywhere(&self, Pattern(pattern): &Pattern, target: &Located, above: bool) -> bool {
+    fn matches_anywhere(&self, pattern: &str, target: &Located, above: bool) -> bool {
         let own = self.survey.in_project(target).unwrap_or(&target.path);
         self.matches(pattern, target, above)
             || !pattern.contains('/') && own.split('/').any(|name| name_matches(pattern, name))
     }
 
-    fn floor(&self, target: &Located) -> Option<&'static str> {
+    /// With `lifted` the project has named the target, which opens only its own git data and what it has denied itself.
+    fn floor(&self, target: &Located, lifted: bool) -> Option<&'static str> {
         let Survey { places, further, .. } = self.survey;
         let in_git = |pair: &[&str]| {
             pair[0].eq_ignore_ascii_case(".git") && GIT.iter().any(|name| name.eq_ignore_ascii_case(pair[1]))
         };
         let inside = self.survey.in_project(target);
         let (keys, guards) = further[1..].split_at(KEYS.len());
-        let touches = |place: &String| target.may_touch(place);
-        let touches_in_project = |path: &&str| target.may_touch(&[&places.project, "/", path].concat());
+        // `git restore .` is aimed at the work, and not at what else lies in the worktree.
+        let is_root = inside == Some("") || target.worktree.as_ref() == Some(&target.path);
+        let touches = |place: &String| !(is_root && target.change == Change::Tracked) && target.may_touch(place);
+        // Another worktree may be removed whole.
+        let other = target.worktree.as_ref().filter(|root| !is_root && **root != places.project);
+        let touches_in_worktree =
+            |path: &&str| [&places.project].into_iter().chain(other).any(|root| touches(&[root, "/", path].concat()));
+        let git_is_open = lifted && inside.is_some();
         let is_secret =
             |path: &str| path.split('/').any(|name| SECRET_NAMES.iter().any(|glob| name_matches(glob, name)));
         let in_own_git = || {
@@ -88,16 +95,16 @@ impl Paths<'_> {
             inside == Some(".git")
                 || maybe && GIT.iter().any(|name| touches(&format!("{}/.git/{name}", places.project)))
         };
-        let denied = |pattern| self.matches_anywhere(pattern, target, target.change == Change::Tree);
+        let denied = |pattern: &Pattern| self.matches_anywhere(&pattern.0, target, target.change.is_deep());
         Some(match () {
-            _ if names(&target.path).windows(2).any(in_git) => "it is git's own data",
+            _ if !git_is_open && names(&target.path).windows(2).any(in_git) => "it is git's own data",
             _ if target.is_anywhere() => return None,
-            _ if in_own_git() => "it is git's own data",
+            _ if !git_is_open && in_own_git() => "it is git's own data",
             _ if keys.iter().any(touches) => "it holds keys",
-            _ if guards.iter().any(touches) || POLICY.iter().chain(&HOOKS).any(touches_in_project) => {
-                "it configures kibitz or the agent's hooks"
+            _ if guards.iter().any(touches) || POLICY.iter().chain(&HOOKS).any(touches_in_worktree) => {
+                "it is kibitz's own, or configures the agent's hooks"
             }
-            _ if self.rules.floor.deny.iter().any(denied) => "`[floor] deny` names it",
+            _ if !lifted && self.rules.floor.deny.iter().any(denied) => "`[floor] deny` names it",
             _ if inside.is_some() => return None,
             _ if relative(&target.path, &places.home).is_some_and(is_secret) => "it may hold a secret",
             _ if self.survey.is_scratch(target) => return None,
@@ -106,6 +113,11 @@ impl Paths<'_> {
             _ if [MEMORY, "~/.claude/plans/"].iter().any(|own| self.matches(own, target, false)) => return None,
             _ => "it is outside the project",
         })
+    }
+
+    fn user_allows(&self, target: &Located) -> bool {
+        let Some(Value::Texts(allowed)) = settings::get("floor_allow") else { return false };
+        target.certain && allowed.iter().any(|own| !own.is_empty() && self.matches_anywhere(own, target, false))
     }
 
     pub fn objection(&self, target: &Located) -> Option<Objection> {
@@ -120,8 +132,9 @@ impl Paths<'_> {
         };
         // An entry that names nothing in particular, such as `./`, does not lift the floor.
         let named = covering(false).any(|Pattern(own)| own.contains(|c| !"*./~".contains(c)));
-        let lifted = named || target.certain && floor.allow.iter().any(|own| self.matches_anywhere(own, target, false));
-        if let Some(why) = (!lifted).then(|| self.floor(target)).flatten() {
+        let lifted =
+            named || target.certain && floor.allow.iter().any(|own| self.matches_anywhere(&own.0, target, false));
+        if let Some(why) = self.floor(target, lifted).filter(|_| !self.user_allows(target)) {
             return Some(Objection::Floor(why));
         }
         let allowed = !self.rules.is_restricted() || covering(target.change == Change::Folder).next().is_some();

@@ -2,11 +2,12 @@
 
 use kibitz_sdk::{Context, Outcome, Result, ToolCall, log};
 use wildmatch::WildMatch;
-use writes::{Effects, Survey};
+use writes::{Effects, Located, Survey, relative};
 
 use crate::config::Unknown;
 use crate::floor::{self, Objection, Paths};
 use crate::intercept;
+use crate::origin::Origin;
 use crate::rules::Rules;
 use crate::session::{History, Session};
 
@@ -28,24 +29,29 @@ impl<'a> CommandGlob<'a> {
 }
 
 pub fn call(context: &Context, call: &ToolCall) -> Result<Outcome> {
-    let survey = Survey::of(call, floor::places)?;
+    let mut survey = Survey::of(call, floor::places)?;
     let effects = &survey.effects;
     let load = || {
         let mut session = Session::load(context)?;
         let rules = Rules::of(context, &session)?;
-        session.save(&rules).map(|()| rules)
+        let origin = Origin::left_by(&mut session, &rules)?;
+        session.save(&rules).map(|()| (rules, origin))
     };
     let only_reads =
         survey.targets.is_empty() && !effects.repository && (&effects.unknown, &effects.unreadable) == (&None, &None);
-    let rules = match load() {
+    let (rules, origin) = match load() {
         // The agent may look at what is wrong. For any other call the error makes the host deny.
         Err(_) if writes::is_shell(&call.name) && only_reads => return Ok(Outcome::Nothing),
         rules => rules?,
     };
 
-    let outcome = match objection(&rules, call, &survey) {
+    let found = match origin {
+        Some(origin) => objection_away(&rules, origin, call, &mut survey),
+        None => objection(&rules, call, &survey, |_| true),
+    };
+    let outcome = match found {
         Some(denial @ Outcome::Deny(_)) => denial,
-        question => match (intercept::call(context, &rules, &effects.commands)?, question) {
+        question => match (intercept::call(context, &rules, &survey.effects.commands)?, question) {
             (Outcome::Nothing | Outcome::Context(_), Some(question)) => question,
             (outcome, _) => outcome,
         },
@@ -59,16 +65,33 @@ pub fn call(context: &Context, call: &ToolCall) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn objection(rules: &Rules, call: &ToolCall, survey: &Survey) -> Option<Outcome> {
+/// The first project's rules hold for all that lies in it, and the current project's for its own and for the rest.
+fn objection_away(rules: &Rules, origin: Origin, call: &ToolCall, survey: &mut Survey) -> Option<Outcome> {
+    let here = std::mem::replace(&mut survey.places.project, origin.root.clone());
+    let is_here = |target: &Located| relative(&target.path, &here).is_some();
+    // Claude Code keeps its checkouts of the project inside it.
+    let is_checkout = relative(&here, &format!("{}/.claude/worktrees", origin.root)).is_some();
+    let is_origins =
+        |target: &Located| relative(&target.path, &origin.root).is_some() && !(is_checkout && is_here(target));
+    let holds_origin = |target: &Located| target.may_touch(&origin.root) && !is_here(target);
+    let first = objection(&origin.rules, call, survey, |target| is_origins(target) || holds_origin(target));
+    survey.places.project.clone_from(&here);
+    match first {
+        Some(Outcome::Deny(_)) => first,
+        _ => objection(rules, call, survey, |target| is_here(target) || !is_origins(target)).or(first),
+    }
+}
+
+fn objection(rules: &Rules, call: &ToolCall, survey: &Survey, judged: impl Fn(&Located) -> bool) -> Option<Outcome> {
     let deny = |what: String| Outcome::Deny(format!("[kibitz] {what}\n{}\n{SWITCH}", rules.summary()));
     let paths = Paths { rules, survey };
     let mut outside_mode = None;
-    for target in &survey.targets {
+    for target in survey.targets.iter().filter(|target| judged(target)) {
         match paths.objection(target) {
             Some(Objection::Floor(why)) => {
                 return Some(Outcome::Deny(format!(
                     "[kibitz] No mode may write {}: {why}. If it has to change, ask the user, who can change it or \
-                     list it under `[floor] allow` in .kibitz/config.toml.",
+                     list it in the `floor_allow` setting of the modes policy.",
                     survey.show(target)
                 )));
             }
@@ -81,6 +104,9 @@ fn objection(rules: &Rules, call: &ToolCall, survey: &Survey) -> Option<Outcome>
         refusal.or(outside_mode.map(|target| format!("This mode may not write {}.", survey.show(target))))
     {
         return Some(deny(what));
+    }
+    if rules.is_read_only() && survey.effects.repository && (survey.effects.beyond_tagging || !rules.may_tag()) {
+        return Some(deny("This mode may not change the repository.".into()));
     }
     let limited = rules.is_restricted() || rules.tools.contains_key(&call.name);
     if let Some(why) = survey.effects.unreadable.as_ref().filter(|_| limited) {

@@ -8,6 +8,7 @@ mod docs;
 mod floor;
 mod intercept;
 mod judge;
+mod origin;
 mod ratchets;
 mod rules;
 mod session;
@@ -36,6 +37,7 @@ impl Policy for Modes {
                 SettingKind::Choice(choices),
                 "What a restricted mode does about a program whose effects are not known (default: allow)",
             )
+            .setting("floor_allow", SettingKind::Texts, "Paths that may be written although the floor covers them")
             .setting("coaching", SettingKind::Switch, "Whether the model is given tips (default: true)")
             .asks(&["verdicts:deny", "verdicts:ask", "verdicts:context", "stash:session", "stash:pane"])
             .asks(&["files:.kibitz/config.toml", "files:.kibitz/policy.db", "files:.kibitz/ratchets.jsonl"])
@@ -68,6 +70,7 @@ fn start(context: &Context, source: Option<&str>) -> Result<Outcome> {
         session.mode = Session::mode_of_pane();
     }
     let rules = Rules::of(context, &session)?;
+    origin::Origin::left_by(&mut session, &rules)?;
     session.save(&rules)?;
     session.leave_in_pane();
     Ok(if rules.is_restricted() { Outcome::Context(format!("[kibitz] {}", rules.summary())) } else { Outcome::Nothing })

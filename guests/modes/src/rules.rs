@@ -22,7 +22,7 @@ const BUILT_IN: [(&str, &[&str]); 6] = [
     ("review", &[]),
 ];
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Mode {
     pub writable: Vec<Pattern>,
     pub strategy: Option<String>,
@@ -50,6 +50,13 @@ pub struct Rules {
     pub docs: Docs,
     pub interceptors: BTreeMap<String, Interceptor>,
     unknown_commands: Option<Unknown>,
+    /// Changes whenever the files that these came from do.
+    #[serde(skip)]
+    pub stamp: String,
+}
+
+fn is_for_looking(mode: &str) -> bool {
+    BUILT_IN.iter().any(|(name, writable)| *name == mode && writable.is_empty())
 }
 
 impl Rules {
@@ -57,12 +64,28 @@ impl Rules {
     pub fn of(context: &Context, session: &Session) -> Result<Self> {
         let stamp = |file| in_file(file, files::stamp(file));
         let (config, database) = (stamp(config::FILE)?, stamp(umwelt::FILE)?);
-        let derive = || Self::derive(session.mode.as_deref(), config.is_some(), database.is_some());
-        let key = match (&session.mode, &config, &database) {
-            (None, ..) | (_, None, None) => return derive(),
-            _ if context.session.is_none() => return derive(),
-            (Some(mode), ..) => [mode, config.as_deref().unwrap_or("-"), database.as_deref().unwrap_or("-")].join(" "),
+        let stamp = [config.as_deref().unwrap_or("-"), database.as_deref().unwrap_or("-")].join(" ");
+        let derive = |mode: Option<&str>| Self::derive(mode, config.is_some(), database.is_some());
+        let rules = match session.mode.as_deref() {
+            None => Self::at_start(derive)?,
+            Some(mode) if context.session.is_none() || config.is_none() && database.is_none() => derive(Some(mode))?,
+            Some(mode) => Self::cached([mode, &stamp].join(" "), || derive(Some(mode)))?,
         };
+        Ok(Self { stamp, ..rules })
+    }
+
+    /// The project's default mode, unless that may write something that the user's may not.
+    fn at_start(derive: impl Fn(Option<&str>) -> Result<Self>) -> Result<Self> {
+        let projects = derive(None)?;
+        let Some(name) = text_setting("default_mode").filter(|name| *name != projects.name) else {
+            return Ok(projects);
+        };
+        let users = derive(Some(&name))?;
+        let within = projects.mode.writable.iter().all(|path| users.mode.writable.contains(path));
+        Ok(if within || !users.is_restricted() { projects } else { users })
+    }
+
+    fn cached(key: String, derive: impl FnOnce() -> Result<Self>) -> Result<Self> {
         let cached = stash::get(Scope::Session, CACHE).ok().flatten();
         if let Some(rules) = cached.and_then(|text| serde_json::from_str(text.strip_prefix(&key)?).ok()) {
             return Ok(rules);
@@ -88,10 +111,14 @@ impl Rules {
             modes.extend(cascade.modes());
             (mode, tools) = (cascade.mode(&name)?.unwrap_or(mode), cascade.tools()?);
         }
+        // Nor may a project loosen a read-only default by giving the name another meaning.
+        if is_for_looking(&name) && !mode.writable.is_empty() && text_setting("default_mode").as_ref() == Some(&name) {
+            mode.writable.clear();
+        }
         modes.sort();
         modes.dedup();
         let Config { floor, docs, interceptors, unknown_commands, .. } = config;
-        Ok(Self { name, mode, modes, tools, floor, docs, interceptors, unknown_commands })
+        Ok(Self { name, mode, modes, tools, floor, docs, interceptors, unknown_commands, stamp: String::new() })
     }
 
     pub fn is_restricted(&self) -> bool {
@@ -102,8 +129,14 @@ impl Rules {
         self.mode.writable.is_empty()
     }
 
+    /// A project may define a read-only mode for releases.
+    pub fn may_tag(&self) -> bool {
+        self.modes.contains(&self.name) && !is_for_looking(&self.name)
+    }
+
+    /// The stricter of the user's choice and the project's.
     pub fn unknown_commands(&self) -> Unknown {
-        self.unknown_commands.unwrap_or_else(|| match text_setting("unknown_commands").as_deref() {
+        self.unknown_commands.unwrap_or(Unknown::Allow).max(match text_setting("unknown_commands").as_deref() {
             Some("ask") => Unknown::Ask,
             Some("deny") => Unknown::Deny,
             _ => Unknown::Allow,

@@ -15,7 +15,9 @@ const HISTORY: &str = "history";
 pub struct Session {
     /// None until the default has been looked up. From then on a change of default, or of folder, leaves it alone.
     pub mode: Option<String>,
-    stored: Option<String>,
+    /// Says where the session began, and which of its rules are kept. Empty until then.
+    pub origin: String,
+    stored: String,
 }
 
 impl Session {
@@ -24,23 +26,27 @@ impl Session {
 
     pub fn load(context: &Context) -> Result<Self> {
         let stored = match context.session.as_ref().map(|_| stash::get(Scope::Session, MODE)).transpose() {
-            Ok(stored) => stored.flatten().map(|text| decode(&text)),
+            Ok(stored) => stored.flatten(),
             Err(Refusal::Unavailable(why)) => return Err(format!("this session's mode cannot be read: {why}").into()),
             Err(refusal) => return Err(refusal.into()),
         };
-        Ok(Self { mode: stored.clone(), stored })
+        let parts = stored.as_deref().map(|text| text.split_once('\n').unwrap_or((text, "")));
+        let (mode, origin) = parts.map(|(mode, origin)| (decode(mode), origin.to_owned())).unzip();
+        Ok(Self { mode, origin: origin.unwrap_or_default(), stored: stored.unwrap_or_default() })
     }
 
     /// A session in `mode`, whatever was stored.
-    pub fn in_mode(mode: &str) -> Self {
-        Self { mode: Some(mode.into()), stored: None }
+    pub fn in_mode(context: &Context, mode: &str) -> Self {
+        let origin = Self::load(context).map(|session| session.origin).unwrap_or_default();
+        Self { mode: Some(mode.into()), origin, stored: String::new() }
     }
 
     pub fn save(&mut self, rules: &Rules) -> Result<()> {
         self.mode = Some(rules.name.clone());
-        if self.mode != self.stored {
-            stash::put(Scope::Session, MODE, &encode(&rules.name))?;
-            self.stored.clone_from(&self.mode);
+        let text = [encode(&rules.name).as_str(), &self.origin].join("\n");
+        if text != self.stored {
+            stash::put(Scope::Session, MODE, &text)?;
+            self.stored = text;
         }
         Ok(())
     }
@@ -113,7 +119,7 @@ impl History {
 
     /// Puts the session in the mode `to`, and gives its rules.
     pub fn switch(&mut self, context: &Context, from: &str, to: &str, reason: &str, automatic: bool) -> Result<Rules> {
-        let mut session = Session::in_mode(to);
+        let mut session = Session::in_mode(context, to);
         let rules = Rules::of(context, &session)?;
         session.save(&rules)?;
         session.leave_in_pane();

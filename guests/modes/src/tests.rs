@@ -2,6 +2,7 @@
 
 mod after;
 mod guard;
+mod limits;
 mod policy;
 
 use kibitz_sdk::fake::Host;

@@ -1,16 +1,20 @@
 //! What git's commands do to the worktree and to the repository.
 
-use crate::Change::{Content, Entry};
+use crate::Change::{Content, Entry, Tracked};
 use crate::options::Options;
 use crate::shell::Shell;
 use crate::word::Word;
+
+const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
 
 #[rustfmt::skip]
 fn only_reads(command: &str) -> bool {
     matches!(command,
         "blame" | "cat-file" | "check-ignore" | "describe" | "diff" | "diff-tree" | "fetch" | "for-each-ref" | "grep"
-        | "help" | "log" | "ls-files" | "ls-remote" | "ls-tree" | "merge-base" | "name-rev" | "range-diff" | "reflog"
-        | "rev-list" | "rev-parse" | "shortlog" | "show" | "show-ref" | "status" | "version")
+        | "help" | "log" | "ls-files" | "ls-remote" | "ls-tree" | "merge-base" | "name-rev" | "range-diff"
+        | "rev-list" | "rev-parse" | "shortlog" | "show" | "show-ref" | "status" | "version" | "annotate" | "check-attr"
+        | "cherry" | "count-objects" | "diff-files" | "diff-index" | "show-branch" | "var" | "verify-commit"
+        | "verify-tag" | "whatchanged")
 }
 
 impl Shell<'_> {
@@ -25,6 +29,8 @@ impl Shell<'_> {
             "restore" => "-s --source",
             "clean" => "-e --exclude",
             "config" => "-f --file --type",
+            "clone" => "-b -o -c -j --branch --origin --config --depth --filter --jobs --reference",
+            "worktree" => "-b -B --reason",
             _ => "--output",
         };
         let options = Options::new(args, valued);
@@ -41,11 +47,12 @@ impl Shell<'_> {
             _ if only_reads(command) => return,
             "rm" | "clean" | "mv" | "add" if options.has("-n --dry-run") => return,
             "apply" if options.has("--check --stat --numstat --summary") && !options.has("--apply") => return,
+            "reflog" if !matches!(first, "expire" | "delete" | "drop") => return,
             "stash" if matches!(first, "list" | "show") => return,
             "worktree" | "submodule" | "remote" if matches!(first, "" | "list" | "status" | "show" | "get-url") => {
                 return;
             }
-            "branch" | "tag" if first.is_empty() || options.has("-l --list --contains --merged --points-at") => return,
+            "branch" | "tag" if first.is_empty() || options.has(LISTING) => return,
             "config" => return self.git_config(&options),
             "rm" | "apply" if options.has("--cached") => {}
             "restore" if options.has("-S --staged") && !options.has("-W --worktree") => {}
@@ -53,15 +60,36 @@ impl Shell<'_> {
             "reset" if !options.has("--hard --merge --keep") => {}
             "stash" if matches!(first, "drop" | "clear") => {}
             "mv" => self.copy("mv", &options),
-            "rm" | "restore" | "clean" if !paths.is_empty() => self.each(&paths, Entry),
-            "checkout" | "stash" if options.before_dashes.is_some() && !paths.is_empty() => self.each(&paths, Entry),
+            "rm" | "restore" | "clean" if !paths.is_empty() => self.each(&paths, Tracked),
+            "checkout" | "stash" if options.before_dashes.is_some() && !paths.is_empty() => self.each(&paths, Tracked),
             "clean" => self.fill(None),
-            "checkout" | "switch" | "restore" | "reset" | "stash" | "apply" | "am" | "merge" | "pull" | "rebase"
-            | "cherry-pick" | "revert" => self.write(&Word::unknown(), Entry),
-            "add" | "commit" | "push" | "branch" | "tag" => {}
+            "checkout" => {
+                // The first operand may be a branch or a path.
+                let branch = paths.first().is_some_and(|first| !self.names_folder(first));
+                self.each(paths.iter().skip(usize::from(branch)), Tracked);
+                self.write(&Word::unknown(), Entry);
+            }
+            "clone" | "worktree" => {
+                match (command, &options.operands[..]) {
+                    ("clone", [url]) => self.new_worktree(&url.with(url.name().trim_end_matches(".git"))),
+                    (_, [_, folder, ..]) if command == "clone" || first == "add" => self.new_worktree(folder),
+                    _ => {}
+                }
+                self.unknown(&format!("git {command}"));
+            }
+            "switch" | "restore" | "reset" | "stash" | "apply" | "am" | "merge" | "pull" | "rebase" | "cherry-pick"
+            | "revert" => self.write(&Word::unknown(), Entry),
+            "add" | "commit" | "push" | "branch" | "tag" | "reflog" => {}
             _ => self.unknown(&format!("git {command}")),
         }
         self.effects.repository = true;
+        self.effects.beyond_tagging |= command != "tag" || options.has("-d -f --delete --force");
+    }
+
+    fn new_worktree(&mut self, folder: &Word) {
+        if folder.is_known() && !folder.glob && !self.names_folder(folder) {
+            self.effects.worktrees.extend(self.paths(folder));
+        }
     }
 
     fn git_config(&mut self, options: &Options<'_>) {

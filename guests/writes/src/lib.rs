@@ -8,6 +8,7 @@ mod git;
 mod options;
 mod programs;
 mod script;
+mod sed;
 mod shell;
 mod survey;
 #[cfg(test)]
@@ -44,8 +45,16 @@ pub enum Change {
     Entry,
     /// The same, with everything under it.
     Tree,
+    /// The same, but only what git looks after, as for a pathspec.
+    Tracked,
     /// A folder is made, unless it is there.
     Folder,
+}
+
+impl Change {
+    pub fn is_deep(self) -> bool {
+        matches!(self, Self::Tree | Self::Tracked)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +81,10 @@ pub struct Effects {
     pub unreadable: Option<String>,
     /// Whether it changes git's index, history or a remote.
     pub repository: bool,
+    /// Whether that is more than a new tag.
+    pub beyond_tagging: bool,
+    /// The git worktrees that it makes, which the host cannot see yet.
+    pub worktrees: Vec<String>,
     /// The file that an edit tool was aimed at.
     pub edited: Option<String>,
 }
@@ -85,14 +98,13 @@ struct Input {
 }
 
 const EDIT_TOOLS: [&str; 5] = ["Edit", "Write", "MultiEdit", "NotebookEdit", "apply_patch"];
-const SHELL_TOOLS: [&str; 2] = ["Bash", "Monitor"];
 
 pub fn is_edit(tool: &str) -> bool {
     EDIT_TOOLS.contains(&tool)
 }
 
 pub fn is_shell(tool: &str) -> bool {
-    SHELL_TOOLS.contains(&tool)
+    kibitz_sdk::SHELL_TOOLS.contains(&tool)
 }
 
 pub fn of(call: &ToolCall, site: &Site<'_>) -> Effects {

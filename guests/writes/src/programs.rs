@@ -2,6 +2,7 @@
 
 use crate::Change::{self, Content, Entry, Folder, Tree};
 use crate::options::Options;
+use crate::sed;
 use crate::shell::Shell;
 use crate::word::{UNKNOWN, Word, normalise};
 
@@ -37,6 +38,10 @@ fn only_reads(program: &str) -> bool {
         | "realpath" | "return" | "rev" | "rg" | "seq" | "set" | "sha1sum" | "sha256sum" | "shasum" | "shift" | "shopt"
         | "sleep" | "stat" | "strings" | "tac" | "tail" | "test" | "tr" | "true" | "type" | "umask" | "uname" | "unset"
         | "wait" | "wc" | "which" | "whoami" | "yes")
+}
+
+fn joined(words: &[Word]) -> String {
+    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 impl Shell<'_> {
@@ -83,7 +88,7 @@ impl Shell<'_> {
             },
             "popd" => self.change_folder(&Word::unknown()),
             "exit" => (self.cwd, self.failed) = (Vec::new(), None),
-            "eval" => self.script(&args.iter().map(|arg| arg.text.as_str()).collect::<Vec<_>>().join(" ")),
+            "eval" => self.script(&joined(args)),
             "trap" => with("").operands.first().into_iter().for_each(|action| self.script_apart(&action.text)),
             "sh" | "bash" | "zsh" | "dash" | "ksh" | "ash" => self.interpreter(program, args),
             "xargs" => self.nested(|shell| shell.xargs(args)),
@@ -120,6 +125,10 @@ impl Shell<'_> {
             "sed" | "gsed" => {
                 let options = with("-e -f -l -i? -I? --expression --file --line-length");
                 self.in_place(&options, options.has("-i -I --in-place"), "-e -f --expression --file");
+                let first = options.operands.first().copied().filter(|_| !options.has("-e -f --expression --file"));
+                for script in options.values("-e --expression").chain(first) {
+                    sed::written(&script.text).into_iter().for_each(|file| self.write(&Word::literal(file), Content));
+                }
             }
             "perl" | "ruby" => {
                 let options = with("-e -E -I -r -i? -M? -m? -F? -C?");
@@ -169,7 +178,11 @@ impl Shell<'_> {
                 }
                 shell.failed = None;
                 match (options.values("-S --split-string").next(), command) {
-                    (Some(script), _) => shell.script(&script.text),
+                    (Some(start), _) if program == "env" => {
+                        let quoted = rest.iter().map(|word| format!(" '{}'", word.text.replace('\'', r"'\''")));
+                        shell.script(&format!("env {}{}", start.text, quoted.collect::<String>()));
+                    }
+                    _ if program == "watch" && !options.has("-x --exec") => shell.script(&joined(rest)),
                     (_, [flag, script]) if flag.text == "-c" => shell.script(&script.text),
                     _ => shell.run(command),
                 }
@@ -260,13 +273,17 @@ impl Shell<'_> {
             return self.unknown(program);
         }
         let symbolic = program != "mv" && program != "rsync" && options.has("-s --symbolic --symbolic-link");
+        let hard = program == "ln" && !symbolic || program == "cp" && options.has("-l --link");
+        // The handoff may be put in place by a rename, which must not count as a tree.
+        let is_file = |source: &&Word| source.is_known() && !source.glob && !self.names_folder(source);
+        let one_file = program == "mv" && to.text.ends_with(".md") && sources.iter().all(is_file);
+        let whole = if one_file { Entry } else { Tree };
         // A hard link is a second name by which the source can be written.
-        if program == "mv" || options.has("--remove-source-files") || program == "ln" && !symbolic {
-            self.each(sources.iter().copied(), Tree);
+        if program == "mv" || options.has("--remove-source-files") || hard {
+            self.each(sources.iter().copied(), whole);
         }
         let onto = options.has("-T --no-target-directory") || program == "ln" && options.has("-n");
-        let into =
-            !onto && (given.is_some() || sources.len() > 1 || self.paths(to).iter().all(|path| self.is_folder(path)));
+        let into = !onto && (given.is_some() || sources.len() > 1 || self.names_folder(to));
         for source in sources {
             let merges = matches!(source.name(), "." | "..") || program == "rsync" && source.text.ends_with('/');
             let target = match into || to.text.ends_with('/') {
@@ -281,7 +298,7 @@ impl Shell<'_> {
             let recursive = program == "mv" || options.has("-r -R -a --recursive --archive");
             match program {
                 "cp" | "rsync" if !recursive => self.write(&target, Content),
-                _ => self.write(&target, if recursive { Tree } else { Entry }),
+                _ => self.write(&target, if recursive { whole } else { Entry }),
             }
             if symbolic {
                 self.links.extend(self.paths(&target).iter().map(|path| normalise(path)));
@@ -318,6 +335,13 @@ impl Shell<'_> {
         match program {
             "tar" if options.has("-c -r -u --create --append --update") => {
                 self.each(options.values("-f --file").filter(|file| file.text != "-"), Content);
+                if options.has("--remove-files") {
+                    self.apart(|shell| {
+                        options.values("-C --directory").for_each(|to| shell.change_folder(to));
+                        let listed = options.has("-T --files-from").then(Word::unknown);
+                        shell.each(options.operands.iter().copied().chain(&listed), Tree);
+                    });
+                }
             }
             "tar" if !options.has("-x --extract") || options.has("-O --to-stdout") => {}
             "unzip" if options.has("-l -p -t -v -Z") => {}
@@ -339,6 +363,7 @@ impl Shell<'_> {
         let word = |at: usize| options.operands.get(at).map_or("", |word| word.text.as_str());
         let changes = match word(0) {
             "policy" => !matches!(word(1), "" | "list" | "show" | "try" | "new" | "help"),
+            "halt" => options.has("--off"),
             command => command == "uninstall",
         };
         if changes && !options.has("-h --help") {

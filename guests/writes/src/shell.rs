@@ -103,7 +103,24 @@ impl<'a> Shell<'a> {
         *self.folders.entry(path).or_insert_with_key(|path| ask(path))
     }
 
+    pub fn names_folder(&mut self, word: &Word) -> bool {
+        self.paths(word).iter().all(|path| self.is_folder(path))
+    }
+
+    /// A `cd ..` that leads back out of a folder that is not there yet takes it that the `cd` into it worked.
+    fn leave_new_folder(&mut self, to: &Word) {
+        for (from, back) in self.cwd.clone().iter().zip(self.paths(to)) {
+            let back = normalise(&back);
+            if *from != back && from != LOST && self.cwd.contains(&back) && !self.is_folder(from) {
+                self.cwd.retain(|folder| *folder != back);
+            }
+        }
+    }
+
     pub fn change_folder(&mut self, to: &Word) {
+        if self.cwd.len() > 1 && to.text.starts_with("..") {
+            self.leave_new_folder(to);
+        }
         let lost = |path: &str| to.glob || path.contains(UNKNOWN);
         let folders: Folders =
             self.paths(to).iter().map(|path| if lost(path) { LOST.into() } else { normalise(path) }).collect();

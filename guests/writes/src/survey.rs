@@ -10,7 +10,10 @@ use crate::{Change, Effects, Site, Target};
 const HANDOFFS: &str = ".kibitz";
 /// How the name of a patch that is offered in a chat begins, in a temporary folder.
 const PATCH: &str = "kibitz-patch";
-const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd"];
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd", "/proc/self/fd"];
+/// A temporary folder besides those that the host names.
+const SHARED_MEMORY: &str = "/dev/shm";
 
 /// `path` relative to `folder`, if whole names put it there. The folder itself is the empty path.
 pub fn relative<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
@@ -42,7 +45,7 @@ impl Located {
             own.eq_ignore_ascii_case(name) || self.glob && !hidden && WildMatch::new(own).matches(name)
         };
         let mut names = place.split('/').filter(|name| !name.is_empty());
-        names.all(|name| own.next().map_or(self.change == Change::Tree, |own| same(own, name)))
+        names.all(|name| own.next().map_or(self.change.is_deep(), |own| same(own, name)))
     }
 }
 
@@ -83,7 +86,7 @@ impl Survey {
         let mut further = further(&places);
         further.iter_mut().for_each(|place| *place = with_home(place, &places.home));
         let own = [&mut places.project, &mut places.home].into_iter().chain(&mut places.temporary);
-        let mut named: Vec<_> = own.chain(&mut further).collect();
+        let mut named: Vec<_> = own.chain(&mut further).chain(&mut effects.worktrees).collect();
         let paths = named.iter().map(|place| &**place).chain(effects.targets.iter().map(|target| &target.path));
         let mut resolved = files::resolve(&paths.cloned().collect::<Vec<_>>())?.into_iter();
         for (place, found) in named.iter_mut().zip(&mut resolved) {
@@ -94,7 +97,9 @@ impl Survey {
             let Some(Resolved { target: through, entry, folder, worktree }) = found else {
                 return Some(Located { path: target.path.clone(), certain: false, glob, change, worktree: None });
             };
-            let path = if matches!(change, Change::Entry | Change::Tree) { entry } else { through };
+            let path = if change == Change::Entry || change.is_deep() { entry } else { through };
+            let made = effects.worktrees.iter().find(|root| relative(&path, root).is_some());
+            let worktree = worktree.or_else(|| made.cloned());
             (!(change == Change::Folder && folder && certain)).then_some(Located {
                 path,
                 certain,
@@ -113,16 +118,19 @@ impl Survey {
 
     /// Whether it is in a temporary folder, and not in a home or project that happens to lie there too.
     pub fn is_scratch(&self, target: &Located) -> bool {
-        let depth = |folder: &String| relative(&target.path, folder).map(|_| folder.len());
-        let own = [&self.places.project, &self.places.home].into_iter().filter_map(depth).max();
-        self.places.temporary.iter().filter_map(depth).max() > own
+        let depth = |folder: &str| relative(&target.path, folder).map(|_| folder.len());
+        let own = [self.places.project.as_str(), &self.places.home].into_iter().filter_map(depth).max();
+        self.places.temporary.iter().map(String::as_str).chain([SHARED_MEMORY]).filter_map(depth).max() > own
     }
 
     /// Whether it is the handoff or a patch on offer, which an agent may write however restricted it is.
     pub fn is_always_writable(&self, target: &Located) -> bool {
         let wanted = match self.in_project(target) {
             Some(HANDOFFS) => target.change == Change::Folder,
-            Some(path) => relative(path, HANDOFFS).is_some_and(|name| name.ends_with(".md")),
+            Some(path) => {
+                matches!(target.change, Change::Content | Change::Entry)
+                    && relative(path, HANDOFFS).is_some_and(|name| name.ends_with(".md") && !name.contains('/'))
+            }
             None => {
                 self.is_scratch(target) && target.path.rsplit('/').next().is_some_and(|name| name.starts_with(PATCH))
             }

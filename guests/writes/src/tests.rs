@@ -3,7 +3,7 @@ use super::*;
 fn effects(line: &str) -> Effects {
     let input = serde_json::json!({ "command": line }).to_string();
     let call = ToolCall { id: String::new(), name: "Bash".into(), input, failed: false, subagent: None };
-    of(&call, &Site { is_folder: |path| ["/p", "/p/d", "/p/e"].contains(&path), ..Site::new("/p", "/h") })
+    of(&call, &Site { is_folder: |path| ["/", "/p", "/p/d", "/p/e"].contains(&path), ..Site::new("/p", "/h") })
 }
 
 /// The targets, relative to `/p`, with `?` after one that is not certain.
@@ -110,6 +110,10 @@ fn each_program_writes_what_its_arguments_say() {
         ("perl -pi -e s/a/b/ a; perl -0pi.bak -e x b; awk -i inplace 1 c", "a b c"),
         ("git checkout HEAD -- a; git -C d restore b; git rm c; git mv e1 f", "a c d/b e1 f"),
         ("git reset --hard", "*?"),
+        ("git checkout main; git checkout d; git checkout HEAD a", "*? a d"),
+        ("tar czf a --remove-files -C d b; cp -al c e", "a c d/b e/c"),
+        ("sed -n '/w x/w a' f; sed -e 's/w/\\/w/gw b' -e '1i w x' f; sed ':w;s|w|w|;s/[^/]*/word/;bw' f", "a b"),
+        ("watch 'rm a'; env -S rm b; env -S 'rm c' \"it's\"; watch -x echo '>' d", "a b c it's"),
         ("git config core.hooksPath x", ".git/config"),
         ("find d -name x -delete; find e -exec sed -i s/a/b/ {} +", "d/* e/*"),
         ("ls | xargs rm", "*?"),
@@ -142,6 +146,8 @@ fn the_folder_is_followed_through_every_path_the_script_may_take() {
         ("cd gone; touch a", "a gone/a"),
         ("cd gone || exit 1; touch a", "gone/a"),
         ("cd gone || touch a", "a"),
+        ("cd new; make; cd ..; touch a", "a"),
+        ("test x && cd d; cd ..; touch a", "/a a"),
         ("mkdir new; cd new; touch a", "new new/a"),
         ("(cd d); cd e | cat; cd e & touch a", "a"),
         ("test x && cd d; touch a", "a d/a"),

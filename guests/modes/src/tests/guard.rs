@@ -162,6 +162,8 @@ fn the_floor_can_be_raised_and_lifted() {
     let mut rig = Rig::new("free").file(CONFIG, config);
     rig.denies(on("Write", "src/a.lock"));
     rig.denies(on("Write", "vendor/a"));
+    rig.denies(on("Write", "~/notes/a"));
+    rig.0.settings.insert("floor_allow".into(), Value::Texts(vec!["~/notes/".into()]));
     rig.allows(on("Write", "~/notes/a"));
     rig.run(&["mode", "hooks"]);
     rig.allows(on("Write", ".git/hooks/pre-commit"));
