@@ -2,7 +2,6 @@
 
 use kibitz_sdk::{Result, files, log};
 use serde::Deserialize;
-use serde_json::Value;
 
 const FILE: &str = ".kibitz/ratchets.jsonl";
 const REASON_BYTES: usize = 1000;
@@ -12,13 +11,22 @@ struct Ratchet {
     candidate_key: String,
     decision: String,
     reason: String,
-    #[serde(default)]
-    evidence: Value,
+    evidence: Option<Evidence>,
+}
+
+#[derive(Deserialize)]
+struct Evidence {
+    avg_trust: Option<f64>,
+    success_rate: Option<f64>,
 }
 
 impl Ratchet {
     fn trust(&self) -> f64 {
-        self.evidence["avg_trust"].as_f64().or(self.evidence["success_rate"].as_f64()).unwrap_or(0.0)
+        self.evidence.as_ref().and_then(|evidence| evidence.avg_trust.or(evidence.success_rate)).unwrap_or(0.0)
+    }
+
+    fn is_promoted(&self) -> bool {
+        self.decision.trim().eq_ignore_ascii_case("promoted") && !self.reason.trim().is_empty()
     }
 }
 
@@ -29,7 +37,7 @@ pub fn best(tool: &str, mode: &str) -> Result<Option<String>> {
     let (mut matching, mut first_error) = (Vec::new(), None);
     for (at, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
         match serde_json::from_str::<Ratchet>(line) {
-            Ok(ratchet) if keys.iter().any(|key| key.eq_ignore_ascii_case(&ratchet.candidate_key)) => {
+            Ok(ratchet) if keys.iter().any(|key| key.eq_ignore_ascii_case(ratchet.candidate_key.trim())) => {
                 matching.push(ratchet)
             }
             Ok(_) => {}
@@ -37,7 +45,7 @@ pub fn best(tool: &str, mode: &str) -> Result<Option<String>> {
         }
     }
     first_error.iter().for_each(|error| log::note(error));
-    let promoted = matching.into_iter().filter(|ratchet| ratchet.decision == "promoted");
+    let promoted = matching.into_iter().filter(Ratchet::is_promoted);
     let best = promoted.max_by(|a, b| a.trust().total_cmp(&b.trust()));
     Ok(best.map(|Ratchet { reason, .. }| {
         format!("A fix that has worked: {}", &reason[..reason.floor_char_boundary(REASON_BYTES)])

@@ -1,5 +1,6 @@
 //! `kibitz policy try` and `kibitz policy diff`, which change nothing.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -129,6 +130,9 @@ pub fn cmd_diff(paths: &Paths, args: &Diff, json: bool) -> Result<()> {
     };
     let (candidate, current): (Vec<Replayed>, _) = (replay(Some(&args.candidate))?, replay(None)?);
     let turns = current.len();
+    // Otherwise a policy that fails would pass for one that sends nothing.
+    let failures: BTreeSet<_> = current.iter().flat_map(|turn| &turn.failures).collect();
+    failures.iter().try_for_each(|failure| writeln!(io::stderr(), "[kibitz] as things stand: {failure}"))?;
     let changes = current.into_iter().zip(candidate).zip(1..).map(|((current, candidate), turn)| Change {
         turn,
         id: current.id,

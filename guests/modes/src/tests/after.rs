@@ -93,6 +93,18 @@ fn a_failure_shows_the_most_trusted_promoted_ratchet_and_never_a_rejected_one() 
 }
 
 #[test]
+fn a_ratchet_may_be_typed_loosely_but_a_trust_that_is_no_number_is_reported() {
+    let lines = [
+        json!({"candidate_key": "failure-Bash-any", "decision": "promoted", "reason": "No.", "evidence": {"avg_trust": "0.9"}}),
+        json!({"candidate_key": "failure-Bash-any", "decision": "promoted", "reason": "", "evidence": {"avg_trust": 1}}),
+        json!({"candidate_key": " failure-Bash-any ", "decision": "Promoted ", "reason": "Yes.", "evidence": null}),
+    ];
+    let mut rig = Rig::new("free").file(".kibitz/ratchets.jsonl", &lines.map(|line| format!("{line}\r\n")).concat());
+    assert_eq!(rig.fail(1), "[kibitz] A fix that has worked: Yes.");
+    assert!(rig.0.notes[0].starts_with(".kibitz/ratchets.jsonl, line 1: invalid type: string"));
+}
+
+#[test]
 fn the_docs_are_searched_by_section_for_a_query_and_for_a_failure() {
     let long = "A stale lockfile breaks the linker. ".repeat(20);
     let guide = format!("# Shell tips\nQuote paths.\n```\n# no title\n```\n## Linker\n{long}\n## Misc\nThe linker.\n");
