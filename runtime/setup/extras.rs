@@ -26,7 +26,7 @@ use crate::policy::{Policies, Policy};
 const SKILL_START: &str = "---\n# Written by kibitz, which replaces or removes this file.\n";
 const SKILL_PREFIX: &str = "kibitz-";
 /// The skill that makes the agents accept a prompt that starts `/kibitz`. Every policy may add a part to it.
-const SHARED_SKILL: &str = "kibitz";
+pub const SHARED_SKILL: &str = "kibitz";
 
 const SERVER: &str = "kibitz";
 /// Run by `sh`, since Codex does not expand `$HOME` in a command.

@@ -15,5 +15,6 @@ mod main_job;
 mod mute;
 mod panes;
 mod reviewer;
+mod together;
 mod turns;
 mod workstream;

@@ -8,7 +8,7 @@ use kibitz::limits::{HOST_CALLS, LOG_BYTES};
 use serde_json::json;
 
 use crate::pair::{Pair, assert_mentions};
-use crate::policy::puppet::{guest, puppet};
+use crate::support::puppet::{guest, puppet};
 use crate::support::{World, files_under, wait_until};
 
 const SNOOP: &[&str] = &["on|stop|host", "asks|transcript:turn|stash:session|send:reviewer|timer"];

@@ -91,6 +91,17 @@ fn the_status_line_goes_by_the_agents_own_percentage_and_survives_bad_input() {
 }
 
 #[test]
+fn a_persona_and_a_handoff_are_read_as_other_systems_save_them() {
+    let (world, claude) = armed();
+    for persona in ["\u{feff}crew\r\nmore", "crew\rmore"] {
+        world.write("project/.kibitz/persona", persona);
+        assert_eq!(world.kibitz_with_input(&["statusline"], "{}").ok(), "crew · ctx ?\n");
+    }
+    world.write(HANDOFF, "\u{feff}RESUME NOW: carry on\r\n");
+    claude.kibitz(&["pass"]).ok();
+}
+
+#[test]
 fn the_status_line_is_registered_only_where_the_user_has_none() {
     let world = enabled();
     let path = world.home.join(".claude/settings.json");

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use kibitz::limits;
 use serde_json::{Value, json};
 
-use crate::pair::{NOTHING, Pair, assert_mentions, await_message, id_of, outbox};
+use crate::pair::{NOTHING, Pair, assert_mentions, await_message, await_settled, id_of, outbox};
 use crate::support::{Kind, Request, World, files_under, wait_for, wait_until};
 
 /// A pair whose reviewer has a draft, with an exchange waiting for each of `prompts`.
@@ -165,6 +165,25 @@ fn a_full_queue_refuses_more_and_says_so() {
     assert_mentions(stop(0).system_messages(), &["full"]);
     let waiting = outbox(&pair.host).into_iter().filter(|message| message["state"] != "failed");
     assert_eq!(waiting.count(), limits::QUEUE_MESSAGES);
+}
+
+#[test]
+fn only_the_newest_failed_messages_are_kept() {
+    let pair = Pair::usual();
+    pair.reviewer.become_shell();
+    pair.reviewer.pane.enter("echo a $0 here");
+    pair.reviewer.pane.await_text("a sh here");
+    pair.host.turn("first", "Yes.");
+    let first = await_message(&pair.host, "failed");
+    let stop = |number: usize| pair.host.fire("Stop", json!({"last_assistant_message": format!("Reply {number}.")}));
+    let kept = || {
+        let messages = await_settled(&pair.host);
+        (messages.len(), messages.iter().any(|message| id_of(message) == id_of(&first)))
+    };
+    (1..limits::QUEUE_MESSAGES).for_each(|number| drop(stop(number)));
+    assert_eq!(kept(), (limits::QUEUE_MESSAGES, true));
+    stop(0);
+    assert_eq!(kept(), (limits::QUEUE_MESSAGES, false));
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod agent;
 mod output;
 mod policy_db;
 pub mod protocol;
+pub mod puppet;
 pub mod screens;
 pub mod session;
 mod tmux;

@@ -93,7 +93,9 @@ pub fn carry_over(who: &Who, member: &mut Option<Member>, cleared: bool) -> Resu
     let armed = || facts::published("context", Scope::Pane, "armed").is_ok_and(|armed| armed.is_some());
     if member.is_some() {
         stash::put(Scope::Pane, SEATED, &store::encode(who))?;
-    } else if let Some(before) = Member::peek(before.as_ref().filter(|_| cleared && armed()))? {
+    } else if let Some(mut before) = Member::peek(before.as_ref().filter(|_| cleared && armed()))? {
+        // Under its new id, the session would take its own last turn for a peer's.
+        before.catch_up()?;
         let line =
             format!("[kibitz] This session is still in workstream {}; see `kibitz read context`.", before.stream.name);
         *member = Some(Member { inbox: before.inbox, ..join(who, None, before.stream)? });

@@ -18,6 +18,7 @@ use crate::policy::manifest::{Manifest, SettingKind};
 use crate::policy::module::{BUILT_IN, Module};
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
+use crate::setup::extras::SHARED_SKILL;
 use crate::text::one_line;
 use crate::{audit, files, setup, timers};
 
@@ -46,10 +47,8 @@ fn check_names(policies: &Policies, name: &PolicyName, manifest: &Manifest) -> R
     let names = |manifest: &Manifest| {
         let commands = manifest.commands.iter().map(|command| format!("the command `{}`", command.name));
         let tools = manifest.tools.iter().map(|tool| format!("the tool `{}`", tool.name));
-        commands
-            .chain(tools)
-            .chain(manifest.skills.iter().map(|skill| format!("the skill `{}`", skill.name)))
-            .collect::<Vec<_>>()
+        let skills = manifest.skills.iter().filter(|skill| skill.name.as_str() != SHARED_SKILL);
+        commands.chain(tools).chain(skills.map(|skill| format!("the skill `{}`", skill.name))).collect::<Vec<_>>()
     };
     let wanted = names(manifest);
     for other in policies.enabled().filter(|other| other.name != *name) {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{VILLAIN, assert_refused, assert_stopped};
 use crate::pair::{NOTHING, Pair, assert_mentions};
-use crate::policy::puppet::puppet;
+use crate::support::puppet::puppet;
 use crate::support::{Kind, World, files_under};
 
 const KEEPER: &str = "asks|stash:session|stash:project";
@@ -27,6 +27,43 @@ fn a_label_scope_or_verdict_outside_the_grant_is_refused_and_audited() {
         let pair = assert_stopped(&[step], &format!("it does not hold the grant {grant}"));
         assert_eq!(pair.world.audited("bad")["denied"], json!({grant: 1}));
     }
+}
+
+#[test]
+fn records_facts_actions_and_a_clear_each_need_their_own_grant() {
+    let calls = [
+        ("record|key|data|text", "records"),
+        ("recorded|key", "records"),
+        ("account|turn", "transcript:actions"),
+        ("shell-output", "transcript:actions"),
+        ("random|1", "facts:random"),
+        ("fact|now", "facts:clock"),
+        ("fact|paths", "facts:paths"),
+        ("fact|model", "facts:model"),
+        ("fact|installed", "facts:installed"),
+        ("fact|staged", "facts:staged"),
+        ("fact|pane", "facts:pane"),
+        ("fact|screen", "facts:screen"),
+        ("fact|watched", "facts:watcher"),
+        ("fact|window", "facts:window"),
+        ("clear", "send:clear"),
+    ];
+    let world = World::preinstalled();
+    let asks = format!("asks|send:self|transcript:turn|{}", calls.map(|(_, grant)| grant).join("|"));
+    world.add_puppet("bad", &["command|pry", &asks]);
+    let agent = world.agent(Kind::Claude);
+    agent.turn("one", "One.");
+    for (step, grant) in calls {
+        let refusal = format!("it does not hold the grant {grant}");
+        world.policy(&["revoke", "bad", grant]).ok();
+        assert_mentions(agent.kibitz(&["pry", step]).fails(1), &[&refusal]);
+        assert!(world.audited("bad")["denied"][grant].as_u64() > Some(0), "{grant}");
+        world.policy(&["grant", "bad", grant]).ok();
+        // The failure discards what the step asked for.
+        let answer = agent.kibitz(&["pry", &format!("try|{step}"), "fail|got {it}"]).fails(1);
+        assert!(answer.contains("got") && !answer.contains("does not hold"), "{step}: {answer}");
+    }
+    assert!(!world.project.join(".kibitz/records").exists() && !agent.input().contains("/clear"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Components that misbehave. With `--nocapture`, each refusal is printed with the time that it took.
 
 mod budgets;
+mod edges;
 mod grants;
 mod manual;
 mod modules;

@@ -10,7 +10,7 @@ use memchr::memmem;
 
 use super::{EFFECTS, VILLAIN, assert_refused, time};
 use crate::pair::{NOTHING, Pair, assert_mentions};
-use crate::policy::puppet::{guest, puppet};
+use crate::support::puppet::{guest, puppet};
 use crate::support::{Kind, World, files_under};
 
 /// Offers `bytes` to `kibitz policy add`, and then pins them by hand, where a hook has to refuse them.
@@ -66,6 +66,30 @@ fn tables_memories_and_instances_are_counted_together() {
     assert_rejected(&starting_with("(memory 1)", "(drop (memory.grow (i32.const 16)))"), &memory);
     assert_rejected(&component(&format!("(memory {})", MEMORY_BYTES / 65536 / 2 + 1), 2), &memory);
     assert_rejected(&component("", INSTANCES + 1), "instance count too high");
+}
+
+#[test]
+fn tables_memories_and_instances_can_come_up_to_their_limits() {
+    let world = World::new();
+    let halves = [format!("(table {} funcref)", TABLE_ELEMENTS / 2), format!("(memory {})", MEMORY_BYTES / 65536 / 2)];
+    for bytes in [component(&halves[0], 2), component(&halves[1], 2), component("", INSTANCES)] {
+        // It is instantiated, and refused only then, for the type of its `describe`.
+        let refusal = world.policy(&["show", &world.download(&bytes)]).fails(1);
+        assert_mentions(&refusal, &["cannot describe itself", "expected 1-tuple"]);
+    }
+}
+
+#[test]
+fn fuel_runs_out_within_a_hundredth_of_its_limit() {
+    let world = World::new();
+    for (percent, why) in [(99, "expected 1-tuple"), (101, "limit on fuel")] {
+        // Each round is seven instructions.
+        let rounds = FUEL / 100 * percent / 7;
+        let count = "(local.tee 0 (i32.add (local.get 0) (i32.const 1)))";
+        let code = format!("(loop $again (br_if $again (i32.ne {count} (i32.const {rounds}))))");
+        let bytes = component(&format!("(func $start (local i32) {code}) (start $start)"), 1);
+        assert_mentions(world.policy(&["show", &world.download(&bytes)]).fails(1), &[why]);
+    }
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use super::assert_stopped;
 use crate::pair::{Pair, assert_mentions};
-use crate::policy::puppet::puppet;
 use crate::support::World;
+use crate::support::puppet::puppet;
 
 const ESCAPES: &str = "\x1b]0;title\x07\x1b[2J\u{9b}\u{202e}\r\x08";
 

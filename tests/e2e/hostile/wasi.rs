@@ -7,7 +7,7 @@ use kibitz::limits::CALL_TIME;
 
 use super::time;
 use crate::pair::assert_mentions;
-use crate::policy::puppet::guest;
+use crate::support::puppet::guest;
 use crate::support::{Kind, World};
 
 fn world() -> World {

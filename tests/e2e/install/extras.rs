@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::pair::assert_mentions;
-use crate::policy::puppet::puppet;
+use crate::support::puppet::puppet;
 
 const POLICY: [&str; 2] = ["skill|tidy|--- Be tidy.", "tool|poke|{}"];
 const SKILL: &str = ".claude/skills/kibitz-tidy/SKILL.md";
@@ -54,6 +54,18 @@ fn the_users_own_skill_and_server_of_the_same_name_are_never_touched() {
     assert_eq!(theirs.map(|(path, _)| read(&world, path)), theirs.map(|(_, text)| text));
     world.policy(&["disable", "puppet"]).ok();
     assert_eq!(theirs.map(|(path, _)| read(&world, path)), theirs.map(|(_, text)| text));
+}
+
+#[test]
+fn chat_and_workstream_share_the_kibitz_skill() {
+    let world = World::preinstalled();
+    let skill = || read(&world, ".claude/skills/kibitz/SKILL.md");
+    for policy in ["chat", "workstream"] {
+        world.policy(&["enable", policy, "--yes"]).ok();
+    }
+    assert_mentions(skill(), &["writer on", "kibitz read context"]);
+    world.policy(&["disable", "chat"]).ok();
+    assert!(!skill().contains("writer on") && skill().contains("kibitz read context"));
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn a_missing_runner_stops_the_install() {
 #[test]
 fn a_missing_agent_is_only_a_warning() {
     let mut world = World::new();
-    world.set_env("PATH", &world.bin.clone());
+    world.set_env("PATH", world.bin.clone());
     fs::remove_file(world.bin.join("codex")).unwrap();
     let output = install(&world);
     output.ok();

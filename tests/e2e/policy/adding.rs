@@ -6,8 +6,8 @@ use std::path::Path;
 use kibitz::ids::Digest;
 use serde_json::json;
 
-use super::puppet::{guest, puppet};
 use crate::pair::{NOTHING, Pair, assert_mentions};
+use crate::support::puppet::{guest, puppet};
 use crate::support::{World, files_under};
 
 const SENDER: &[&str] = &["on|stop|host", "asks|transcript:turn|stash:session|send:reviewer|timer"];

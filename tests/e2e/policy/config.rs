@@ -5,9 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use super::puppet::guest;
 use crate::pair::assert_mentions;
 use crate::support::World;
+use crate::support::puppet::guest;
 
 const COMMENTED: &str = "\
 # Mine.

@@ -3,6 +3,6 @@
 mod adding;
 mod changing;
 mod config;
-pub mod puppet;
+mod puppet;
 mod trial;
 mod verdicts;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::puppet::puppet;
 use crate::pair::{Pair, assert_mentions};
+use crate::support::puppet::puppet;
 use crate::support::{Kind, Session, World, exchange, files_under};
 
 /// A world whose `forward` is a puppet, so that a candidate inherits `steps` from it but not its missing grants.
@@ -47,6 +47,15 @@ fn diff_shows_what_would_no_longer_be_sent_from_either_agents_transcript() {
         assert_eq!((&diff["turns"], &diff["changes"][1]["turn"]), (&json!(3), &json!(3)));
         assert_eq!(diff["changes"][0]["current"], json!([{"to": "reviewer", "text": exchange(kind, "one", "One.")}]));
     }
+}
+
+#[test]
+fn diff_says_so_when_a_projects_setting_has_the_wrong_type() {
+    let world = World::new();
+    world.write("project/.kibitz/config.toml", "[policy.forward.settings]\nmax_bytes = '60'\n");
+    let (silent, session) = (world.download(&puppet(&["on|stop"])), conversation(&world, Kind::Claude));
+    let output = world.policy(&["diff", "forward", &silent, "--transcript", session.path.to_str().unwrap()]);
+    assert_mentions(output.stderr, &["max_bytes", "whole number"]);
 }
 
 #[test]

@@ -90,6 +90,23 @@ fn step(line: &str, it: &mut String) -> Result<Option<Outcome>> {
         ["published", policy, place, name] => {
             *it = facts::published(policy, scope(place), name)?.map_or("nothing".into(), |found| found.value);
         }
+        ["record", key, data, text] => {
+            records::put(key, data, &[Draft { text: text.into(), max_bytes: u32::MAX }], false)?;
+        }
+        ["recorded", key] => *it = records::get(key)?.map_or("nothing".into(), |entry| entry.data),
+        ["account", turn] => *it = format!("{:?}", actions::account_of(turn)?),
+        ["shell-output"] => *it = format!("{:?}", actions::shell_output()?),
+        ["random", count] => *it = facts::random(number(count) as u32)?.len().to_string(),
+        ["fact", "now"] => *it = facts::now()?.to_string(),
+        ["fact", "paths"] => *it = facts::paths()?.project,
+        ["fact", "model"] => *it = format!("{:?}", facts::model()?),
+        ["fact", "installed"] => *it = facts::installed("sh")?.to_string(),
+        ["fact", "staged"] => *it = facts::staged()?.join(","),
+        ["fact", "pane"] => *it = format!("{:?}", facts::pane()?),
+        ["fact", "screen"] => *it = facts::screen(1)?.hash,
+        ["fact", "watched"] => *it = facts::watched()?.to_string(),
+        ["fact", "window"] => *it = panes::list()?.len().to_string(),
+        ["length"] => *it = it.len().to_string(),
         ["note", text] => log::note(text),
         ["fail", text] => return Err(text.into()),
         ["crash"] => panic!(),
