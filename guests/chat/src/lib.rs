@@ -59,8 +59,8 @@ fn prompt(context: &Context) -> Result<Outcome> {
     };
     let Some(text) = text else { return reader().map(|_| Outcome::Nothing) };
     message::attended(context)?;
-    let wanted = match text.split_whitespace().take(4).collect::<Vec<_>>()[..] {
-        ["/kibitz" | "$kibitz", "writer", word, ..] if matches!(word, "on" | "off") => Some(word == "on"),
+    let wanted = match kibitz_words(&text).into_iter().flatten().take(2).collect::<Vec<_>>()[..] {
+        ["writer", word @ ("on" | "off")] => Some(word == "on"),
         _ => None,
     };
     let stored = Roles::load()?;

@@ -109,6 +109,16 @@ impl ToolCall {
     }
 }
 
+/// The words after a leading `/kibitz`, which Codex spells `$kibitz` or writes as a link to that skill.
+pub fn kibitz_words(prompt: &str) -> Option<std::str::SplitWhitespace<'_>> {
+    let linked = || {
+        let (target, rest) = prompt.strip_prefix("[$kibitz](")?.split_once(')')?;
+        target.ends_with("/kibitz/SKILL.md").then_some(rest)
+    };
+    let rest = prompt.strip_prefix("/kibitz").or(prompt.strip_prefix("$kibitz")).or_else(linked)?;
+    rest.chars().next().is_none_or(char::is_whitespace).then(|| rest.split_whitespace())
+}
+
 impl Prompt {
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag)

@@ -44,7 +44,7 @@ pub use host::{actions, records};
 #[cfg(not(target_arch = "wasm32"))]
 pub use project::{actions, records};
 
-pub use build::SHELL_TOOLS;
+pub use build::{SHELL_TOOLS, kibitz_words};
 pub use host::actions::{Account, Step, StepKind};
 pub use host::records::{Draft, Entry, Page, Text};
 pub use host::send::{Heading, Message, Section};

@@ -20,13 +20,7 @@ pub enum Request<'a> {
 impl<'a> Request<'a> {
     pub fn of(prompt: &'a Prompt) -> Option<Self> {
         let text = Some(&prompt.text).filter(|_| matches!(prompt.origin, Origin::User | Origin::Command))?;
-        let linked = || {
-            let (target, rest) = text.strip_prefix("[$kibitz](")?.split_once(')')?;
-            target.ends_with("/kibitz/SKILL.md").then_some(rest)
-        };
-        let rest = text.strip_prefix("/kibitz").or(text.strip_prefix("$kibitz")).or_else(linked)?;
-        let mut words =
-            Some(rest).filter(|rest| rest.chars().next().is_none_or(char::is_whitespace))?.split_whitespace();
+        let mut words = kibitz_words(text)?;
         match (words.next(), words.next().unwrap_or_default()) {
             (None, _) => Some(Self::List),
             (Some("new"), name) => Some(Self::New(name)),
