@@ -19,6 +19,7 @@ use crate::tmux::Pane;
 use crate::{files, limits, log};
 
 const MUTED_TURNS: usize = 1000;
+const EDITS: usize = 32;
 const RECENT_TURNS: usize = 5;
 const PROBLEMS: usize = 32;
 /// A problem that comes back after this long is told again.
@@ -59,6 +60,9 @@ pub struct OpenTurn {
     pub id: TurnId,
     /// None are kept once it is muted.
     pub prompts: Vec<Prompt>,
+    /// Its latest edits, which the transcript may not have yet when it stops.
+    #[serde(default)]
+    pub files: Vec<PathBuf>,
 }
 
 impl Ledger {
@@ -78,12 +82,18 @@ impl Ledger {
         self.open.iter_mut().filter(|open| open.id == *turn).for_each(|open| open.prompts.clear());
     }
 
+    pub fn note_edit(&mut self, turn: &TurnId, file: PathBuf) {
+        if let Some(open) = self.open.as_mut().filter(|open| open.id == *turn && !self.muted.contains(turn)) {
+            push_bounded(&mut open.files, file, EDITS);
+        }
+    }
+
     pub fn capture(&mut self, turn: &TurnId, prompts: &[Prompt]) {
-        let mut open = self
-            .open
-            .take()
-            .filter(|open| open.id == *turn)
-            .unwrap_or(OpenTurn { id: turn.clone(), prompts: Vec::new() });
+        let mut open = self.open.take().filter(|open| open.id == *turn).unwrap_or(OpenTurn {
+            id: turn.clone(),
+            prompts: Vec::new(),
+            files: Vec::new(),
+        });
         if !self.is_muted(turn) {
             open.prompts.extend_from_slice(prompts);
         }

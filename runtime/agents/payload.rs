@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Agent;
 use super::codex::call;
 use super::json::Text;
+use super::{Agent, claude};
 use crate::ids::{SessionId, TaskId, TurnId};
 use crate::policy::grant::EventKind;
 
@@ -115,6 +115,12 @@ impl Payload {
 
     pub fn cwd(&self) -> PathBuf {
         self.cwd.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+    }
+
+    /// The file that one of Claude Code's edit tools has just changed for the main agent.
+    pub fn edited(&self) -> Option<PathBuf> {
+        let own = self.hook_event_name == "PostToolUse" && self.agent_id.is_none();
+        claude::edited_file(self.tool_name.as_deref().filter(|_| own)?, self.tool_input.as_deref())
     }
 
     /// The command line of a call to the shell tool.

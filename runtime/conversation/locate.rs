@@ -128,6 +128,7 @@ impl Conversation {
             turn.ids.retain(|own| own != id);
             turn.ids.insert(0, id.clone());
         }
+        turn.files.extend(captured.iter().flat_map(|open| open.files.clone()));
         if let Some(mut captured) = captured.map(|open| open.prompts) {
             // A later capture may be queued for the next turn, so only the first is surely this one's.
             let later = captured.split_off(1);

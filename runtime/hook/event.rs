@@ -185,6 +185,9 @@ impl Hook {
         let done = plan.prepared.map(|prepared| prepared.map(|prepared| prepared.commit(review)).unwrap_or_default());
         done.iter().flat_map(|done| &done.failures).for_each(|failure| self.runtime.problem(failure));
         let (id, data) = (self.payload.turn().cloned(), &mut self.session.data);
+        if let Some((id, file)) = id.as_ref().zip(self.payload.edited()) {
+            data.ledger.note_edit(id, file);
+        }
         match (plan.finding, id) {
             (Finding::Stopped(ending), _) => self.record_stop(ending, &done),
             (Finding::Mute, Some(id)) => {

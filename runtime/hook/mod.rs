@@ -112,7 +112,7 @@ impl Hook {
         let mut answer = self.for_sandbox()?;
         let bookkeeping =
             matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::StopFailure | EventKind::SessionEnd);
-        if !wanted && !bookkeeping {
+        if !wanted && !bookkeeping && self.payload.edited().is_none() {
             return Ok(answer);
         }
         self.attempt(|hook| hook.session.open());

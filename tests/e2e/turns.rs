@@ -334,3 +334,15 @@ fn a_lone_surrogate_in_the_reply_is_replaced() {
     let [frame] = pair.delivered().try_into().unwrap();
     assert_eq!(frame.replace('\u{fffd}', ""), pair.exchange("fix it", "half  pair"));
 }
+
+#[test]
+fn an_edit_that_is_not_on_disk_yet_is_listed_all_the_same() {
+    let pair = Pair::usual();
+    pair.host.submit("fix it");
+    for (name, subagent) in [("own.rs", None), ("other.rs", Some("subagent"))] {
+        let input = json!({"file_path": pair.world.project.join(name)});
+        pair.host.fire("PostToolUse", json!({"tool_name": "Write", "tool_input": input, "agent_id": subagent}));
+    }
+    pair.host.finish("Fixed.");
+    assert_eq!(pair.delivered(), [pair.exchange("fix it", "Fixed.") + "\n\nFILES:\nown.rs"]);
+}

@@ -18,6 +18,18 @@ pub fn is_notable(tool: &str) -> bool {
     EDIT_TOOLS.contains(&tool) || matches!(tool, "SendMessage" | "TaskStop")
 }
 
+/// What a notable tool is aimed at.
+#[derive(Deserialize)]
+struct Target {
+    #[serde(alias = "notebook_path", alias = "to", alias = "task_id")]
+    file_path: String,
+}
+
+/// The file that a call changes, if it is to an edit tool.
+pub fn edited_file(tool: &str, input: Option<&RawValue>) -> Option<PathBuf> {
+    part::<Target>(input.filter(|_| EDIT_TOOLS.contains(&tool))).map(|target| target.file_path.into())
+}
+
 pub enum Line {
     Entry(Entry),
     /// Bookkeeping, or part of a subagent's conversation.
@@ -272,18 +284,12 @@ impl Raw<'_> {
     }
 
     fn assistant(&mut self) -> Kind {
-        #[derive(Deserialize)]
-        struct Target {
-            #[serde(alias = "notebook_path", alias = "to", alias = "task_id")]
-            file_path: String,
-        }
-
         let message = self.message.take().unwrap_or_default();
         let (text, blocks) = split(message.content);
         let calls = blocks.into_iter().filter(|block| block.r#type == "tool_use").filter_map(|block| {
             let target =
                 |tools: &[&str]| tools.contains(&block.name.as_deref()?).then(|| part::<Target>(block.input))?;
-            let edits = target(&EDIT_TOOLS).map(|target| target.file_path.into());
+            let edits = block.name.as_deref().and_then(|tool| edited_file(tool, block.input));
             let steers = target(&["SendMessage"]).and_then(|target| target.file_path.parse().ok());
             let stops = target(&["TaskStop"]).and_then(|target| target.file_path.parse().ok());
             Some(Call { id: block.id?, edits, steers, stops })

@@ -8,6 +8,8 @@ pub mod turns;
 
 use std::path::{Path, PathBuf};
 
+pub(super) use entry::edited_file;
+
 use super::screen::{Composer, Hold, Screen};
 use crate::files;
 use crate::ids::SessionId;
