@@ -6,7 +6,7 @@ use crate::Options;
 use crate::hooks::{running_session, shell_call};
 use crate::report::{at_most, table};
 use crate::rig::{Rig, TRUE, prose, silent};
-use crate::support::{Kind, write_policy_db};
+use crate::support::{Entry, Kind, write_policy_db};
 
 const MB: usize = 1 << 20;
 
@@ -51,6 +51,38 @@ pub fn everyday(options: &Options, kind: Kind) {
             Vec::from_iter(name.starts_with("guard").then(|| at_most(time / medians.of(TRUE), 3.0, "× true")))
         });
     }
+}
+
+/// The tool hooks of a session that has joined a workstream, with all eight policies on.
+pub fn with_everything(options: &Options, kind: Kind) {
+    let rig = &guarded(options, kind);
+    for policy in ["chat", "context", "workstream"] {
+        rig.world.kibitz(&["policy", "enable", policy, "--yes"]).ok();
+    }
+    let mut session = rig.session();
+    session.write(Entry::Begin);
+    let joined = rig.hook("prompt", &session.payload("UserPromptSubmit", json!({"prompt": "/kibitz new bench"})));
+    assert!(joined.ok().contains("bench"));
+    let mut cases = rig.cases();
+    let edit = json!({"tool_name": "Edit", "tool_input": {"file_path": "src/a", "new_string": prose(500)}});
+    for (name, event, call) in [
+        ("before a command", "PreToolUse", shell_call("cargo test 2>&1 | tail")),
+        ("before an edit", "PreToolUse", edit.clone()),
+        ("after an edit", "PostToolUse", edit),
+    ] {
+        let payload = session.payload(event, call);
+        cases.add(format!("everything on: {name}"), move || {
+            let audited = rig.audit_size();
+            let hook = rig.hook("event", &payload);
+            assert_ne!(rig.audit_size(), audited, "no guest was called");
+            assert!(!hook.ok().contains("systemMessage") && !hook.stdout.contains("\"deny\""), "{hook:?}");
+            hook.elapsed
+        });
+    }
+    let medians = cases.measure(options.runs);
+    table(&medians, |name, time| {
+        Vec::from_iter(name.starts_with("everything").then(|| at_most(time / medians.of(TRUE), 4.0, "× true")))
+    });
 }
 
 /// "Linear" is taken to mean that four times the text takes at most five times as long.

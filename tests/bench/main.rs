@@ -47,11 +47,12 @@ pub struct Options {
 
 type Row = fn(&Options, Kind);
 
-const ROWS: [(&str, Row); 13] = [
+const ROWS: [(&str, Row); 14] = [
     ("idle", hooks::idle),
     ("guest", hooks::guest),
     ("guard", guard::everyday),
     ("long-command", guard::long_commands),
+    ("everything", guard::with_everything),
     ("prompt", hooks::prompt),
     ("stop", hooks::stop),
     ("history", transcripts::long_history),
