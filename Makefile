@@ -31,6 +31,8 @@ demo: tmux build
 	target/debug/examples/demo
 
 test: tmux
+	@packaging/need.sh git
+	@packaging/need.sh curl
 	cargo test --locked
 	cargo test --locked $(GUESTS)
 
