@@ -1,19 +1,18 @@
-.PHONY: build release dist test-dist test-packages install demo test test-agents test-authoring test-examples test-tmux lint guests check-guests bench tmux
+.PHONY: build release hot dist test-dist test-packages install demo test test-agents test-authoring test-examples test-tmux lint guests check-guests bench tmux
 
 GUESTS = --manifest-path guests/Cargo.toml --target-dir target/guests
 TEST_GUESTS = --manifest-path tests/guests/Cargo.toml --target-dir target/guests
-
-# A hook spends most of its life being loaded, and a static program at a fixed address loads fastest.
-ifeq ($(shell uname -s),Linux)
-STATIC = -C target-feature=+crt-static -C relocation-model=static
-endif
 
 build:
 	cargo build --locked --bins --examples
 
 release:
-	cargo rustc --locked --release --bin kibitz-run -- $(STATIC)
-	cargo rustc --locked --release --bin kibitz -- $(STATIC)
+	packaging/release.sh
+
+hot: tmux build
+	packaging/release.sh -C strip=none
+	target/debug/examples/hot target/release packaging/hot.txt \
+		target/debug/examples/bench target/release --runs 3 --only idle,guest,guard,everything,prompt,stop,meter,workstream
 
 dist: release
 	packaging/dist.sh target/release target/dist

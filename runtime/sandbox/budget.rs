@@ -2,19 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::Once;
 use std::time::{Duration, Instant};
 
+use nix::time::ClockId;
 use wasmtime::{ResourceLimiter, Store, UpdateDeadline};
 
-use super::{Guest, engine};
+use super::{Guest, ticker};
 use crate::limits;
-
-/// How often a running guest's time is checked.
-const TICK: Duration = Duration::from_millis(50);
-/// At first it is checked at every call and loop instead. Most guests are done before that has cost as much as
-/// starting a thread would.
-const EAGER_CHECKS: u32 = 300;
 
 /// A budget that a guest has used up. It ends the call.
 #[derive(Clone, Debug)]
@@ -50,7 +44,7 @@ pub struct Clock {
 }
 
 fn thread_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
 }
 
 impl Clock {
@@ -82,34 +76,14 @@ impl Clock {
     }
 }
 
-/// Starts the thread that makes running guests check their time.
-fn start_ticker() {
-    static TICKER: Once = Once::new();
-    TICKER.call_once(|| {
-        std::thread::spawn(|| {
-            loop {
-                std::thread::sleep(TICK);
-                engine().increment_epoch();
-            }
-        });
-    });
-}
-
 pub(super) fn impose(store: &mut Store<Guest>, input_bytes: usize) -> wasmtime::Result<()> {
     // Fuel alone would let a guest stall in instructions that are slow for their price, or in WASI calls.
     store.data_mut().access.clock = Clock::start();
-    store.set_epoch_deadline(0);
-    let mut checks = 0;
-    store.epoch_deadline_callback(move |store| {
-        if store.data().access.clock.left().is_zero() {
-            return Err(Spent::time().into());
-        }
-        checks += 1;
-        if checks < EAGER_CHECKS {
-            return Ok(UpdateDeadline::Continue(0));
-        }
-        start_ticker();
-        Ok(UpdateDeadline::Continue(1))
+    ticker::start();
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| match store.data().access.clock.left() {
+        Duration::ZERO => Err(Spent::time().into()),
+        _ => Ok(UpdateDeadline::Continue(1)),
     });
     store.limiter(|guest| &mut guest.allocator);
     store.set_hostcall_fuel(limits::TRANSFER_BYTES);
@@ -124,7 +98,10 @@ pub(super) struct Allocator {
 }
 
 impl ResourceLimiter for Allocator {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
         self.bytes = self.bytes.saturating_add(desired.saturating_sub(current));
         Spent::check("bytes of memory", self.bytes, limits::MEMORY_BYTES).map(|()| true)
     }

@@ -23,7 +23,7 @@ use crate::text::one_line;
 use crate::{files, limits, log};
 
 fn manifest_path(paths: &Paths, module: &Module) -> PathBuf {
-    paths.cache.join(format!("{}.v2.json", module.digest))
+    paths.cache.join(format!("{}.json", module.digest))
 }
 
 pub fn component_path(paths: &Paths, module: &Module) -> PathBuf {
@@ -87,8 +87,8 @@ pub fn component(paths: &Paths, policy: &PolicyName, module: &Module) -> Result<
     let (bytes, path) = (module.bytes()?, component_path(paths, module));
     #[allow(unsafe_code)]
     // SAFETY: wasmtime cannot verify compiled code, so it must be what `serialize` wrote, and must not change
-    // while it is mapped. `open` checked that only this user could have written the file, and kibitz replaces
-    // an entry by renaming a complete new file over it, never in place.
+    // while it is mapped. `open` checked that only this user could have written the file, its folder is in the
+    // user's own cache, and kibitz replaces an entry by renaming a complete new file over it, never in place.
     let read = |_| Ok(unsafe { Component::deserialize_file(engine(), &path) }?);
     entry(paths, policy, &path, read, || {
         let component = compile(&bytes)?;

@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod cache;
+mod ticker;
 mod wasi;
 
 use std::sync::OnceLock;

@@ -11,6 +11,7 @@ mod measure;
 mod meter;
 mod report;
 mod rig;
+mod sizes;
 #[path = "../support/mod.rs"]
 mod support;
 mod transcripts;
@@ -47,7 +48,7 @@ pub struct Options {
 
 type Row = fn(&Options, Kind);
 
-const ROWS: [(&str, Row); 14] = [
+const ROWS: [(&str, Row); 15] = [
     ("idle", hooks::idle),
     ("guest", hooks::guest),
     ("guard", guard::everyday),
@@ -62,6 +63,7 @@ const ROWS: [(&str, Row); 14] = [
     ("courier", courier::holding),
     ("meter", meter::any_size),
     ("workstream", workstream::any_history),
+    ("sizes", sizes::every_command),
 ];
 
 /// `bench --peak-of PROGRAM ARGS` runs a program and prints its peak resident size in bytes. The kernel gives only the

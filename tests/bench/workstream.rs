@@ -96,10 +96,12 @@ fn measure(options: &Options, kind: Kind, count: usize) {
     let rig = &Rig::new(options, kind);
     rig.world.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
     let store = rig.world.project.join(".kibitz/records/v1/workstream");
-    let mut talker = member(rig, "new");
-    finish(rig, &mut talker);
+    finish(rig, &mut member(rig, "new"));
     rig.await_quiet();
     fill(&store, count);
+    let mut talker = member(rig, "join");
+    finish(rig, &mut talker);
+    rig.await_quiet();
 
     // The host looks in a Codex rollout for a command's folder and exit status.
     let mut worker = member(rig, "join");
