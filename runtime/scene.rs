@@ -44,9 +44,14 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Fails if the project's config does not parse.
-    pub fn new(conversation: Conversation, session: Option<SessionId>, seat: Option<Seat>, cwd: &Path) -> Result<Self> {
-        let (runtime, project) = (Arc::clone(&conversation.runtime), project_root(cwd).to_owned());
+    /// `folder` is the session's, which decides the project. Fails if the project's config does not parse.
+    pub fn new(
+        conversation: Conversation,
+        session: Option<SessionId>,
+        seat: Option<Seat>,
+        folder: &Path,
+    ) -> Result<Self> {
+        let (runtime, project) = (Arc::clone(&conversation.runtime), project_root(folder).to_owned());
         let (settings, refusals) = runtime.policies.project_settings(&project)?;
         refusals.iter().for_each(|refusal| runtime.problem(refusal));
         let agent = conversation.agent;
@@ -57,7 +62,7 @@ impl Scene {
             seat,
             owner: None,
             project,
-            cwd: cwd.to_owned(),
+            cwd: folder.to_owned(),
             model: None,
             window: None,
             in_tool_call: false,

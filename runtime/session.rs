@@ -31,6 +31,8 @@ pub struct Session {
     /// As the last prompt or stop found it.
     pub seat: Option<Seat>,
     pub transcript: Option<PathBuf>,
+    /// The folder that decides its project, wherever its commands run. None once it has ended.
+    pub folder: Option<PathBuf>,
     pub ledger: Ledger,
     /// Oldest first.
     pub recent: Vec<TurnRecord>,

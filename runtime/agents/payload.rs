@@ -1,6 +1,6 @@
 //! What a hook is told on stdin, and what it may answer on stdout.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -86,21 +86,11 @@ impl Payload {
         Some(self.model.as_ref()?.as_str()?.to_owned())
     }
 
-    /// The rollout and the id, if this is about a shell call of Codex's.
-    fn codex_shell_call(&self, agent: Agent) -> Option<(&PathBuf, &String)> {
-        let is_shell = agent == Agent::Codex && self.tool_name.as_deref() == Some("Bash");
-        self.transcript_path.as_ref().zip(self.tool_use_id.as_ref()).filter(|_| is_shell)
-    }
-
-    /// The folder that a tool call runs in, where that is not the session's.
-    pub fn workdir(&self, agent: Agent) -> Option<PathBuf> {
-        self.codex_shell_call(agent).and_then(|(rollout, id)| call::workdir(rollout, id))
-    }
-
     pub fn tool_failed(&self, agent: Agent) -> bool {
         match (self.hook_event_name.as_str(), agent, self.tool_name.as_deref()) {
             ("PostToolUse", Agent::Codex, Some("Bash")) => {
-                self.codex_shell_call(agent).is_some_and(|(rollout, id)| call::command_failed(rollout, id))
+                let call = self.transcript_path.as_ref().zip(self.tool_use_id.as_ref());
+                call.is_some_and(|(rollout, id)| call::command_failed(rollout, id))
             }
             ("PostToolUse", Agent::Codex, Some("apply_patch")) => call::patch_failed(&self.tool_error()),
             (event, ..) => event == "PostToolUseFailure",
@@ -113,8 +103,26 @@ impl Payload {
         error.map(|text: Text| text.0).or_else(|| self.shell_output()).unwrap_or_default()
     }
 
+    /// Where the event happens. It follows Claude Code's `cd`, and the `workdir` of a command of Codex's.
     pub fn cwd(&self) -> PathBuf {
         self.cwd.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+    }
+
+    /// The folder that the session itself is in, given the one that was `known` before this event.
+    pub fn session_folder<'a>(&'a self, agent: Agent, known: Option<&'a Path>) -> Option<&'a Path> {
+        let Some(cwd) = self.cwd.as_deref() else { return known };
+        let starts = self.kind() == Some(EventKind::SessionStart) && self.source.as_deref() != Some("compact");
+        match agent {
+            _ if starts => Some(cwd),
+            Agent::Claude => Some(claude::session_folder(cwd, self.transcript_path.as_deref(), known)),
+            Agent::Codex if self.tool_name.is_some() || self.agent_id.is_some() => known,
+            Agent::Codex => Some(cwd),
+        }
+    }
+
+    /// The worktree that Claude Code made for this event's subagent, if it has its own.
+    pub fn subagents_worktree(&self) -> Option<&Path> {
+        claude::checkout(self.cwd.as_deref().filter(|_| self.agent_id.is_some())?)
     }
 
     /// The file that one of Claude Code's edit tools has just changed for the main agent.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{ui, watch};
-use crate::command::{self, Run, launch, request};
+use crate::command::{self, Run, launch, query, request};
 use crate::limits;
 use crate::pair::owner::Caller;
 use crate::paths::Paths;
@@ -55,7 +55,7 @@ pub fn cmd_guest(paths: &Paths, name: &str, words: &[OsString]) -> Result<ExitCo
     let cwd = std::env::current_dir().context("cannot find the current folder")?;
     let mut program = None;
     let output = if command.manner.only_reads() {
-        watch::follow(&runtime, policy, command, &args, &cwd)
+        watch::follow(&runtime, policy, command, &args, &query::session_folder(paths)?.unwrap_or(cwd))
     } else {
         let caller =
             if command.manner == Manner::Plain { Caller::detect(paths)? } else { Caller::detect_tolerantly(paths) };

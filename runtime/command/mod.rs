@@ -81,7 +81,10 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
         run.name
     );
 
-    let scene = Arc::new(Scene::new(conversation, session, seat, run.cwd).context("nothing was done")?);
+    let folder = stored.folder.as_deref().unwrap_or(run.cwd);
+    let mut scene = Scene::new(conversation, session, seat, folder).context("nothing was done")?;
+    scene.cwd = run.cwd.to_owned();
+    let scene = Arc::new(scene);
     let event = Event::Command(Invocation { name: run.name.to_owned(), args: run.args, by_model });
     let mut done = dispatch(&scene, &Occasion { event, kind: None, muted, bytes }, &[policy]);
     runtime.write_audit();

@@ -1,7 +1,7 @@
 //! Commands that only read. They need no pane, so they never wait for tmux, and they work in an agent's sandbox.
 
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use crate::capabilities::records::{Again, Round};
 use crate::conversation::{Conversation, Focus};
 use crate::dispatch::{Occasion, Prepared};
 use crate::pair::owner::Caller;
+use crate::paths::Paths;
 use crate::policy::Policy;
 use crate::policy::grant::{Grant, TranscriptScope};
 use crate::policy::manifest::{Command, Manner};
@@ -22,13 +23,20 @@ use crate::session::{Session, SessionFile};
 use crate::text::visible;
 use crate::{child, limits};
 
-/// `note` is what the run before asked to be given. The audit records are left in the runtime's report.
+/// The folder of the session that this process is a command of, if it is one.
+pub fn session_folder(paths: &Paths) -> Result<Option<PathBuf>> {
+    let Some((agent, session)) = Caller::session_without_tmux() else { return Ok(None) };
+    Ok(SessionFile::peek(paths, agent, &session)?.folder)
+}
+
+/// `folder` decides the project. `note` is what the run before asked to be given. The audit records are left
+/// in the runtime's report.
 pub fn run(
     runtime: &Arc<Runtime>,
     policy: &Policy,
     command: &Command,
     args: Vec<String>,
-    cwd: &Path,
+    folder: &Path,
     note: Option<String>,
 ) -> Result<(Output, Option<Again>)> {
     let (paths, draws) = (&runtime.paths, command.manner == Manner::StatusLine);
@@ -55,7 +63,10 @@ pub fn run(
     let transcript = status.transcript_path.clone().or_else(found).or(stored.transcript);
 
     let conversation = Conversation::new(runtime, agent, transcript, stored.ledger, Focus::Back(0));
-    let mut scene = Scene::new(conversation, session, None, status.cwd.as_deref().unwrap_or(cwd))?;
+    let mut scene = Scene::new(conversation, session, None, folder)?;
+    if let Some(cwd) = status.cwd.clone().or_else(|| std::env::current_dir().ok()) {
+        scene.cwd = cwd;
+    }
     (scene.model, scene.window) = (status.model(), status.context_window);
     scene.round = Some(Round { note });
     let bytes = args.iter().map(String::len).sum();

@@ -112,10 +112,14 @@ impl Hook {
         let mut answer = self.for_sandbox()?;
         let bookkeeping =
             matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::StopFailure | EventKind::SessionEnd);
-        if !wanted && !bookkeeping && self.payload.edited().is_none() {
+        let needed = wanted || bookkeeping || self.payload.edited().is_some();
+        if needed || self.kind == EventKind::SessionStart {
+            self.attempt(|hook| hook.session.open());
+            self.follow_folder();
+        }
+        if !needed {
             return Ok(answer);
         }
-        self.attempt(|hook| hook.session.open());
         let asks_tmux = matches!(self.kind, EventKind::Prompt | EventKind::Stop | EventKind::SessionStart);
         self.seat = self.session.data.seat.clone();
         let (mut placed, mut early) = (true, None);
@@ -165,6 +169,11 @@ impl Hook {
         Ok(answer)
     }
 
+    fn follow_folder(&mut self) {
+        let folder = self.payload.session_folder(self.agent, self.session.data.folder.as_deref());
+        self.session.data.folder = folder.map(Into::into);
+    }
+
     /// Runs a step that the rest can do without, and says whether it worked.
     fn attempt(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> bool {
         step(self).inspect_err(|error| self.runtime.problem(error)).is_ok()
@@ -186,6 +195,8 @@ impl Hook {
         if speaks || self.kind.is_tool() || self.kind == EventKind::SessionStart {
             answer.notices = self.session.data.tell();
         }
+        // Its id may live on in the environment of a tmux server that it started.
+        self.session.data.folder.take_if(|_| self.kind == EventKind::SessionEnd);
         if let Err(error) = self.session.save() {
             runtime.problem(&error);
             answer.notices.extend(speaks.then(|| format!("{error:#}")));

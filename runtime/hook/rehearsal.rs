@@ -86,6 +86,7 @@ impl Rehearsal {
             broken_config: false,
             rehearsal: true,
         };
+        hook.follow_folder();
         let mut done = hook.apply(hook.plan(), None).inspect_err(|error| self.runtime.problem(error));
         if kind == EventKind::PreTool {
             let mut guarded = done.unwrap_or_default();

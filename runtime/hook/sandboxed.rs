@@ -21,9 +21,10 @@ impl Hook {
         match self.kind {
             EventKind::PreTool if self.agent == Agent::Codex && std::env::var_os(confine::VARIABLE).is_some() => {
                 let line = self.payload.shell_line();
-                let confined = line
-                    .as_ref()
-                    .and_then(|line| confine::sandboxed_line(&self.runtime.paths, &self.payload.cwd(), line));
+                let paths = &self.runtime.paths;
+                let stored = SessionFile::peek(paths, self.agent, &self.payload.session_id).unwrap_or_default();
+                let folder = stored.folder.unwrap_or_else(|| self.payload.cwd());
+                let confined = line.as_ref().and_then(|line| confine::sandboxed_line(paths, &folder, line));
                 answer.input = confined.filter(|_| line.as_deref().and_then(request::lone_command).is_none());
             }
             EventKind::PreTool if self.is_muted_subagents_command()? => {

@@ -25,8 +25,8 @@ pub fn codex(command: &mut Command) {
 
 /// For a shell call of a read-only Codex that one of the user's rules might let out of the sandbox: the same
 /// command in a form that Codex matches against no rule. Codex has no flag that turns its rules off.
-pub fn sandboxed_line(paths: &Paths, cwd: &Path, line: &str) -> Option<String> {
-    let folders = cwd.ancestors().map(|dir| dir.join(".codex")).chain([paths.agent_home(Agent::Codex)]);
+pub fn sandboxed_line(paths: &Paths, folder: &Path, line: &str) -> Option<String> {
+    let folders = folder.ancestors().map(|dir| dir.join(".codex")).chain([paths.agent_home(Agent::Codex)]);
     let rules: String = folders
         .flat_map(|dir| files::entries(&dir.join("rules")))
         .filter_map(|path| std::fs::read_to_string(path).ok())

@@ -46,9 +46,16 @@ fn a_mode_is_enforced_and_switched(kind: Kind, change_mode: &'static str) {
     assert!(told("may not write src/c") && !file("c").exists());
 
     if kind == Codex {
-        let within = |folder, line| call("exec_command", json!({"cmd": line, "workdir": lab.project.join(folder)}));
-        let results = one.work("elsewhere", [within(".kibitz", "mkdir src"), within("src", "mkdir d")], "Moved.");
+        let within = |folder: &str, line| call("exec_command", json!({"cmd": line, "workdir": folder}));
+        let outside = within(lab.write("other/a", "").parent().unwrap().to_str().unwrap(), "touch b");
+        let results =
+            one.work("elsewhere", [within(".kibitz", "mkdir src"), within("src", "mkdir d"), outside], "Moved.");
         assert!(results[0].contains("may not write .kibitz/src") && !results[1].contains("may not"), "{results:#?}");
+        assert!(results[2].contains("No mode may write"), "{results:#?}");
+    } else {
+        lab.write("project/vendor/.git/HEAD", "");
+        let results = one.work("elsewhere", ["cd vendor", "touch b", "kibitz mode", "cd .."].map(run), "Moved.");
+        assert!(results[1].contains("may not write vendor/b") && results[2].contains("src/"), "{results:#?}");
     }
     other.work("by command", [run("kibitz mode docs")], "Asked to switch.");
     assert!(told("The mode is docs"));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::lab::{Agent, Lab, forwards, run, say};
+use crate::lab::{Agent, Lab, call, forwards, run, say};
 use crate::support::Kind::{self, Claude, Codex};
 use crate::support::exchange;
 
@@ -102,4 +102,18 @@ fn claude_detached_with_the_left_arrow_reaches_only_its_own_reviewer() {
     lab.await_all_received();
     forwards(&other_host, &other_reviewer, "in the other window");
     assert!(!reviewer.knows("SECRET"));
+}
+
+#[test]
+fn a_host_says_where_it_is_after_entering_a_worktree_and_not_after_a_cd() {
+    let lab = Lab::new();
+    lab.set_claude("permissions", json!({"defaultMode": "default", "allow": ["Bash", "EnterWorktree"]}));
+    lab.write("project/vendor/.git/HEAD", "");
+    let (host, reviewer) = lab.up(Claude, Codex);
+    host.work("go down", [run("cd vendor")], "Down.");
+    reviewer.receives(&exchange(Claude, "go down", "Down."));
+    let enter = call("EnterWorktree", json!({"name": "w"}));
+    host.work("move", [run("cd .."), enter, run("mkdir src && cd src")], "Moved.");
+    let worktree = lab.project.join(".claude/worktrees/w");
+    reviewer.receives(&format!("{}\n\nCWD: {}", exchange(Claude, "move", "Moved."), worktree.display()));
 }

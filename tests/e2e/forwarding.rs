@@ -133,6 +133,7 @@ fn a_host_in_another_worktree_says_where_it_is() {
     let worktree = pair.world.write("feature/.git", "gitdir: ../project/.git\n").parent().unwrap().to_owned();
     pair.host.submit("edit");
     pair.host.request(Request::Edit(worktree.join("a.txt")));
+    pair.host.fire("SessionStart", json!({"cwd": worktree, "source": "resume"}));
     pair.host.fire("Stop", json!({"cwd": worktree, "last_assistant_message": "Done."}));
     let [frame] = pair.delivered().try_into().unwrap();
     assert!(frame.starts_with(&pair.exchange("edit", "Done.\n\nFILES:\na.txt\n")), "{frame}");

@@ -65,6 +65,34 @@ fn a_mode_holds_for_its_own_session_through_links_folders_and_mutes() {
 }
 
 #[test]
+fn a_call_in_another_folder_is_judged_by_the_sessions_project() {
+    let world = world("default_mode = 'implement'");
+    world.write("project/secret/.git/HEAD", "");
+    for kind in Kind::ALL {
+        let agent = busy_agent(&world, kind);
+        let touch = |cwd: &std::path::Path| {
+            let call = json!({"cwd": cwd, "tool_name": "Bash", "tool_input": {"command": "touch new"}});
+            told(&agent.fire("PreToolUse", call), "permissionDecisionReason")
+        };
+        assert_eq!(touch(&world.project.join("src")), "");
+        assert!(touch(&world.project.join("secret")).contains("may not write secret/new"));
+        assert!(touch("/usr".as_ref()).contains("No mode may write"));
+    }
+}
+
+#[test]
+fn a_subagent_with_a_worktree_of_its_own_is_judged_there() {
+    let world = world("default_mode = 'implement'");
+    let worktree = world.write("project/.claude/worktrees/w/.git", "gitdir: ../../../.git\n").with_file_name("");
+    world.write(worktree.join(".kibitz/config.toml"), "default_mode = 'implement'");
+    let agent = busy_agent(&world, Kind::Claude);
+    for (path, allowed) in [("src/a", true), ("secret/a", false)] {
+        let call = json!({"cwd": worktree, "agent_id": "a1", "tool_name": "Write", "tool_input": {"file_path": path}});
+        assert_eq!(told(&agent.fire("PreToolUse", call), "permissionDecision").is_empty(), allowed, "{path}");
+    }
+}
+
+#[test]
 fn asking_is_a_denial_that_explains_itself_in_codex() {
     let world = world("default_mode = 'implement'\nunknown_commands = 'ask'");
     for (kind, decision) in [(Kind::Claude, "ask"), (Kind::Codex, "deny")] {

@@ -47,6 +47,24 @@ fn unread(agent: &Agent) -> Value {
 }
 
 #[test]
+fn a_session_that_changes_into_a_nested_repository_keeps_its_store() {
+    let world = enabled();
+    let (claude, _codex) = members(&world);
+    let nested = world.write("project/vendor/lib/.git/HEAD", "").ancestors().nth(2).unwrap().to_owned();
+    for command in ["read context", "workstream status --json"] {
+        let line = format!("cd vendor/lib && kibitz {command}");
+        let output = claude.run(&["sh", "-c", &line], "", crate::support::protocol::Role::Command).ok();
+        assert!(output.contains("unread"), "{output}");
+    }
+    claude.submit("go down");
+    claude.write(Entry::Reply("Down there.".into()));
+    claude.fire("Stop", json!({"cwd": nested, "last_assistant_message": "Down there."}));
+    claude.write(Entry::End);
+    wait_until("the turn", || world.kibitz(&["turn", "list", "--workstream", "x"]).stdout.contains("Down there."));
+    assert!(!nested.join(".kibitz").exists());
+}
+
+#[test]
 fn a_turn_reaches_a_peer_without_its_secrets_and_a_muted_one_never_does() {
     let world = enabled();
     let dormant = world.agent(Kind::Claude);

@@ -20,6 +20,23 @@ pub fn find_transcript(home: &Path, session: &SessionId) -> Option<PathBuf> {
     candidates.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path)
 }
 
+/// The folder of a session whose shell is in `cwd`. Claude Code files a transcript under that folder's name, and
+/// files it anew when the session moves (`/cd`, a worktree), but not when it is resumed elsewhere.
+pub fn session_folder<'a>(cwd: &'a Path, transcript: Option<&Path>, known: Option<&'a Path>) -> &'a Path {
+    let name = transcript.and_then(Path::parent).map_or("", files::name);
+    let is_named = |dir: &&Path| {
+        let spell = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
+        dir.to_string_lossy().encode_utf16().map(spell).eq(name.bytes())
+    };
+    let resumed_below = |filed: &&Path| known.is_some_and(|known| known.starts_with(filed) && cwd.starts_with(known));
+    cwd.ancestors().find(is_named).filter(|filed| !resumed_below(filed)).or(known).unwrap_or(cwd)
+}
+
+/// The worktree that holds `dir`, if Claude Code made it.
+pub fn checkout(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|dir| dir.parent().is_some_and(|parent| parent.ends_with(".claude/worktrees")))
+}
+
 /// The composer lies between the rules above and below the cursor. A no-break space follows its prompt,
 /// where old prompts and menu rows have a plain one.
 pub fn composer(screen: &Screen) -> Composer {
@@ -56,4 +73,26 @@ pub fn composer(screen: &Screen) -> Composer {
         return Composer::Draft { text: screen.composer_text(above + 1..below), busy };
     }
     Composer::Empty { busy }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_moves_with_its_transcript_and_not_with_its_shell() {
+        let worktree = "/my_app/.claude/worktrees/w";
+        for (cwd, filed, known, folder) in [
+            ("/my_app/vendor/lib", "-my-app", None, "/my_app"),
+            ("/é🙂/src", "----", None, "/é🙂"),
+            ("/added", "-my-app", Some("/my_app"), "/my_app"),
+            ("/my_app/.claude/worktrees/w/src", "-my-app--claude-worktrees-w", Some("/my_app"), worktree),
+            ("/my_app/src", "-my-app", Some(worktree), "/my_app"),
+            ("/my_app/resumed/src", "-my-app", Some("/my_app/resumed"), "/my_app/resumed"),
+            ("/other", "-my-app", None, "/other"),
+        ] {
+            let transcript = Path::new("/projects").join(filed).join("id.jsonl");
+            assert_eq!(session_folder(Path::new(cwd), Some(&transcript), known.map(Path::new)), Path::new(folder));
+        }
+    }
 }

@@ -1,6 +1,6 @@
-//! What Codex records of a tool call in the rollout and does not tell a hook: its folder, and its exit status.
+//! What Codex records of a tool call in the rollout and does not tell a hook: its exit status.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use memchr::memmem;
@@ -25,14 +25,6 @@ fn recorded<T>(rollout: &Path, call: &str, read: impl Fn(&Value) -> Option<T>) -
         }
     }
     Ok(None)
-}
-
-/// The folder that the shell call with this id asked to run in. A call that a script made has no such record.
-pub fn workdir(rollout: &Path, call: &str) -> Option<PathBuf> {
-    let arguments = |payload: &Value| {
-        serde_json::from_str::<Value>(payload["arguments"].as_str().filter(|_| payload["call_id"] == call)?).ok()
-    };
-    recorded(rollout, call, arguments).ok()??["workdir"].as_str().map(PathBuf::from)
 }
 
 /// Whether the shell call with this id ended with a status other than zero.
