@@ -21,5 +21,8 @@ for program in kibitz-run kibitz; do
     packaging/functions.sh "$out/$program" | awk -F '\t' -v OFS='\t' '
         NR == FNR { rank[$0] = NR; next }
         $3 in rank { print rank[$3], $2 }' packaging/hot.txt - | sort -n | cut -f 2 >"$out/$program.order"
-    link "$@" -C "link-arg=-Wl,--symbol-ordering-file=$out/$program.order,--no-warn-symbol-ordering"
+    # Cargo links again only if an argument has changed.
+    order=$out/$program.order.$(cksum <"$out/$program.order" | cut -d ' ' -f 1)
+    mv "$out/$program.order" "$order"
+    link "$@" -C "link-arg=-Wl,--symbol-ordering-file=$order,--no-warn-symbol-ordering"
 done
