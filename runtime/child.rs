@@ -1,5 +1,6 @@
 //! Running other programs, and reading pipes, without ever waiting for good.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::{ForkResult, dup2_stderr, dup2_stdout, fork};
 
 use crate::{limits, paths};
 
@@ -112,4 +114,36 @@ pub fn detach(args: &[&str]) -> Result<()> {
     let mut command = Command::new(&runner);
     command.args(args).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command.spawn().map(leave).with_context(|| format!("cannot start {}", runner.display()))
+}
+
+/// The helpers that a hook starts only once it has answered. None in any other process.
+static POSTPONED: Mutex<Option<Vec<Vec<String>>>> = Mutex::new(None);
+
+/// As [`detach`], for a helper that is in no hurry.
+pub fn detach_later(args: &[&str]) -> Result<()> {
+    match POSTPONED.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
+        Some(postponed) => postponed.push(args.iter().map(ToString::to_string).collect()),
+        None => detach(args)?,
+    }
+    Ok(())
+}
+
+/// Runs `hook`, and leaves what it [postpones](detach_later) to a copy of this process, which also returns from here.
+/// Starting a program means waiting until it is loaded, and the agent would be waiting too.
+pub fn answering_first(hook: impl FnOnce() -> Result<()>) -> Result<()> {
+    *POSTPONED.lock().unwrap_or_else(PoisonError::into_inner) = Some(Vec::new());
+    let answered = hook();
+    let postponed = POSTPONED.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default();
+    if answered.is_ok() && !postponed.is_empty() {
+        let null = File::options().write(true).open("/dev/null")?;
+        dup2_stdout(&null).and_then(|()| dup2_stderr(&null))?;
+        #[allow(unsafe_code)]
+        // SAFETY: the copy only allocates, starts programs and exits. Any other thread is idle by now, so it holds no
+        // lock that the copy needs.
+        if let Ok(ForkResult::Parent { .. }) = unsafe { fork() } {
+            return Ok(());
+        }
+    }
+    let start = |args: &Vec<String>| detach(&args.iter().map(String::as_str).collect::<Vec<_>>());
+    answered.and(postponed.iter().try_for_each(start))
 }

@@ -45,7 +45,7 @@ pub fn schedule(scene: &Scene, policy: &PolicyName, request: Request) -> Result<
     let name = format!("{}-{}", prefix(policy, &callback.session), unique().short());
     let timer = Timer { due: Time(clock::now(&scene.runtime.paths).0 + request.delay.as_millis() as u64), callback };
     files::write_private(&folder(&scene.runtime.paths).join(&name), &serde_json::to_vec(&timer)?)?;
-    child::detach(&["timer", &name])
+    child::detach_later(&["timer", &name])
 }
 
 /// Drops a policy's timers. Their processes notice, and exit.

@@ -8,7 +8,7 @@ use kibitz::delivery::courier;
 use kibitz::delivery::outbox::Queue;
 use kibitz::hook::{self, Entry};
 use kibitz::paths::Paths;
-use kibitz::{indicator, log, timers, upkeep};
+use kibitz::{child, indicator, log, timers, upkeep};
 
 const USAGE: &str = "usage: kibitz-run stop|prompt|event [--agent claude|codex] < PAYLOAD";
 
@@ -55,10 +55,12 @@ fn run() -> Result<()> {
         "event" => Entry::Event,
         _ => bail!(USAGE),
     };
-    if let Some(answer) = hook::run(&paths, entry, agent)? {
-        writeln!(std::io::stdout(), "{answer}")?;
-    }
-    Ok(())
+    child::answering_first(|| {
+        if let Some(answer) = hook::run(&paths, entry, agent)? {
+            writeln!(std::io::stdout(), "{answer}")?;
+        }
+        Ok(())
+    })
 }
 
 /// Runs a helper in a session of its own, so that it outlives the hook's agent and pane.

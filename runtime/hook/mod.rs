@@ -157,7 +157,7 @@ impl Hook {
             .unwrap_or_else(|error| runtime.problem(error));
         }
         if self.kind == EventKind::SessionEnd && upkeep::sweep_is_due(&runtime.paths) {
-            child::detach(&["sweep"])?;
+            child::detach_later(&["sweep"])?;
         }
         let (review, fallback) = self.open_review();
         let plan = early.unwrap_or_else(|| self.plan());

@@ -14,8 +14,8 @@ pub struct BuiltIn {
     pub name: &'static str,
     pub enabled: bool,
     pub bytes: &'static [u8],
-    /// Recorded beside the component, so that a hook need not touch its bytes.
-    digest: &'static str,
+    /// Recorded when it was built, and held in place, so that a hook touches no page of the component.
+    digest: [u8; 64],
 }
 
 macro_rules! built_in {
@@ -24,7 +24,7 @@ macro_rules! built_in {
             name: $name,
             enabled: $enabled,
             bytes: include_bytes!(concat!("../builtin/", $name, ".wasm")),
-            digest: include_str!(concat!("../builtin/", $name, ".sha256")),
+            digest: *include_bytes!(concat!("../builtin/", $name, ".sha256")),
         }
     };
 }
@@ -74,7 +74,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 impl Module {
     pub fn built_in(built_in: &'static BuiltIn) -> Result<Self> {
-        Ok(Self { digest: built_in.digest.parse()?, source: Source::BuiltIn(built_in) })
+        Ok(Self { digest: str::from_utf8(&built_in.digest)?.parse()?, source: Source::BuiltIn(built_in) })
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn the_recorded_digests_are_those_of_the_embedded_guests() {
         for guest in &BUILT_IN {
-            assert_eq!(Digest::of(guest.bytes).as_str(), guest.digest, "{}", guest.name);
+            assert_eq!(Digest::of(guest.bytes).as_str().as_bytes(), guest.digest, "{}", guest.name);
         }
     }
 
