@@ -32,6 +32,8 @@ demo: tmux build
 test: tmux
 	@packaging/need.sh git
 	@packaging/need.sh curl
+	@packaging/need.sh zsh
+	@packaging/need.sh fish
 	cargo test --locked
 	cargo test --locked $(GUESTS)
 

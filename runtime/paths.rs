@@ -44,11 +44,20 @@ impl Paths {
 
     /// The folder of an agent's settings and transcripts.
     pub fn agent_home(&self, agent: Agent) -> PathBuf {
-        let (variable, default) = match agent {
-            Agent::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
-            Agent::Codex => ("CODEX_HOME", ".codex"),
+        Self::moved_agent_home(agent).unwrap_or_else(|| self.usual_agent_home(agent))
+    }
+
+    pub fn usual_agent_home(&self, agent: Agent) -> PathBuf {
+        self.home.join(format!(".{agent}"))
+    }
+
+    /// The folder that the agent's variable names, if it is set.
+    pub fn moved_agent_home(agent: Agent) -> Option<PathBuf> {
+        let variable = match agent {
+            Agent::Claude => "CLAUDE_CONFIG_DIR",
+            Agent::Codex => "CODEX_HOME",
         };
-        env::var_os(variable).filter(|dir| !dir.is_empty()).map_or_else(|| self.home.join(default), PathBuf::from)
+        env::var_os(variable).filter(|dir| !dir.is_empty()).map(PathBuf::from)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Running a command or a tool that a policy adds.
 
 pub mod launch;
+pub mod line;
 pub mod query;
 pub mod request;
 
@@ -70,7 +71,16 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
         (found.or(stored.transcript), Focus::Back(0))
     });
     let open_muted = stored.ledger.open.as_ref().is_some_and(|open| stored.ledger.is_muted(&open.id));
+    // A shell that is older than the last stop is a background task. Nothing says which, so any muted one counts.
+    let is_older = |stop| process::job_start().is_some_and(|start| start < stop);
+    let in_background = !by_hook && !run.tool && stored.ledger.running_since.is_some_and(is_older);
+    let tasks = if in_background { stored.ledger.running.clone() } else { Vec::new() };
     let mut conversation = Conversation::new(runtime, agent, transcript, stored.ledger, focus);
+    ensure!(
+        !tasks.iter().any(|task| conversation.task_muted(task)) || policy.holds(&Grant::MUTED)?,
+        "a muted turn has left a task running, so no background command can run `kibitz {}` for now",
+        run.name
+    );
     let by_model = by_hook || run.tool || session.is_some() && conversation.model_is_acting();
     let muted = by_model && (open_muted || conversation.muted());
     let withheld = muted && !policy.holds(&Grant::MUTED)?;

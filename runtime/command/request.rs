@@ -7,7 +7,6 @@ use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, ensure};
-use brush_parser::ast::{Command, CommandPrefixOrSuffixItem, CompoundListItem, SeparatorOperator};
 use nix::unistd::{AccessFlags, access};
 
 use crate::agents::Agent;
@@ -55,16 +54,11 @@ pub fn encode(words: &[String]) -> Result<String> {
 
 /// The word after `kibitz`, if `line` runs that program and nothing else.
 pub fn lone_command(line: &str) -> Option<String> {
-    let program =
-        brush_parser::Parser::new(line.as_bytes(), &brush_parser::ParserOptions::default()).parse_program().ok()?;
-    let [list] = &program.complete_commands[..] else { return None };
-    let [CompoundListItem(chain, SeparatorOperator::Sequence)] = &list.0[..] else { return None };
-    let ([Command::Simple(command)], []) = (&chain.first.seq[..], &chain.additional[..]) else { return None };
-    let program = brush_parser::unquote_str(&command.word_or_name.as_ref()?.value);
-    let CommandPrefixOrSuffixItem::Word(name) = command.suffix.as_ref()?.0.first()? else { return None };
+    let words = super::line::simple(line)?;
+    let [program, name, ..] = &words[..] else { return None };
     let is_ours =
         program == "kibitz" || program.starts_with(['/', '~', '$']) && files::name(program.as_ref()) == "kibitz";
-    is_ours.then(|| brush_parser::unquote_str(&name.value))
+    is_ours.then(|| name.clone())
 }
 
 /// The command that a shell call asked for, given its command line and its output. None if the marker was only

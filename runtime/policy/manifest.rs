@@ -45,12 +45,13 @@ words! {
         Launcher = "launcher",
         Query = "query",
         StatusLine = "status-line",
+        Watcher = "watcher",
     }
 }
 
 impl Manner {
     pub fn only_reads(self) -> bool {
-        matches!(self, Self::Query | Self::StatusLine)
+        matches!(self, Self::Query | Self::StatusLine | Self::Watcher)
     }
 }
 
@@ -139,7 +140,8 @@ impl Manifest {
                 Ok((kind, [Place::Anywhere, Place::Host, Place::Reviewer, Place::Pair][subscription.place as usize]))
             })?,
             commands: each(description.commands, |command| {
-                let manners = [Manner::Plain, Manner::Tolerant, Manner::Launcher, Manner::Query, Manner::StatusLine];
+                use Manner::{Launcher, Plain, Query, StatusLine, Tolerant, Watcher};
+                let manners = [Plain, Tolerant, Launcher, Query, StatusLine, Watcher];
                 Ok(Command {
                     name: command.name.parse()?,
                     manner: manners[command.manner as usize],
@@ -156,7 +158,7 @@ impl Manifest {
             })?,
             skills: each(description.skills, |skill| {
                 let (name, body): (CommandName, _) = (skill.name.parse()?, visible(&skill.body));
-                crate::setup::extras::check_skill(&body).with_context(|| format!("the skill {name} is refused"))?;
+                crate::setup::skills::check(&body).with_context(|| format!("the skill {name} is refused"))?;
                 Ok(Skill { name, about: about(&skill.about), body })
             })?,
             settings: each(description.settings, |setting| {

@@ -110,13 +110,17 @@ fn compile(bytes: &[u8]) -> Result<Component> {
     }
 }
 
+/// The files that are the cache's own. Its folder may be the config's too.
+pub fn entries(paths: &Paths) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_digest = |stem: &str| stem.parse::<crate::ids::Digest>().is_ok();
+    files::entries(&paths.cache).filter(move |path| files::name(path).split('.').next().is_some_and(is_digest))
+}
+
 /// Deletes the entries, older than [`limits::STATE_AGE`], that belong to none of `modules` on this engine.
 pub fn prune<'a>(paths: &Paths, modules: impl Iterator<Item = &'a Module>) {
     let keep: Vec<_> =
         modules.flat_map(|module| [manifest_path(paths, module), component_path(paths, module)]).collect();
-    for path in
-        files::entries(&paths.cache).filter(|path| !keep.contains(path) && files::is_older(path, limits::STATE_AGE))
-    {
+    for path in entries(paths).filter(|path| !keep.contains(path) && files::is_older(path, limits::STATE_AGE)) {
         let _ = std::fs::remove_file(path);
     }
 }

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, ensure};
 
 use super::extras::Extras;
+use super::homes::Home;
 use super::hooks::HookFile;
 use super::plan::Plan;
 use super::settings::TomlFile;
 use super::tools::{self, Version};
-use super::{codex, programs, shell};
+use super::{codex, managed, programs, shell};
 use crate::agents::Agent;
 use crate::agents::screen::{Composer, Hold};
 use crate::delivery::{self, keyboard};
@@ -55,6 +56,7 @@ pub fn run(paths: &Paths) -> Vec<(String, Finding)> {
         check(&format!("{agent} hooks"), EDIT, entries(paths, agent));
     }
     check("codex trust", EDIT, trust(paths));
+    check("codex keys", EDIT, keys(paths));
     match Policies::load(paths) {
         Ok(policies) => {
             check("config", EDIT, Ok(config(paths)));
@@ -126,7 +128,7 @@ fn installed_programs(paths: &Paths) -> Result<Finding> {
 }
 
 fn entries(paths: &Paths, agent: Agent) -> Result<Finding> {
-    let (file, path) = (HookFile::read(paths, agent)?, HookFile::path(paths, agent));
+    let (file, path) = (HookFile::read(paths, agent)?, Home::current(paths, agent).hooks());
     let obstacle = match agent {
         Agent::Claude => file.obstacle(),
         Agent::Codex => file.obstacle().or(codex::obstacle(paths, &TomlFile::read(&codex::config_path(paths))?)),
@@ -134,10 +136,17 @@ fn entries(paths: &Paths, agent: Agent) -> Result<Finding> {
     if let Some(obstacle) = obstacle {
         return Ok(broken(obstacle, "remove that setting"));
     }
+    if let Some(obstacle) = managed::obstacle(agent) {
+        return Ok(broken(obstacle, "ask your administrator to lift that setting"));
+    }
     let (faulty, mut plan) = (file.faulty_events(), Plan::default());
     file.register(&mut plan);
     if !faulty.is_empty() {
-        let problem = format!("{} has a missing, doubled or outdated entry for {}", path.display(), faulty.join(", "));
+        let problem = format!(
+            "{} has a missing, doubled, outdated or matcher-restricted entry for {}",
+            path.display(),
+            faulty.join(", ")
+        );
         return Ok(broken(problem, INSTALL));
     }
     Ok(outstanding(&plan, &path.display().to_string()))
@@ -152,6 +161,11 @@ fn trust(paths: &Paths) -> Result<Finding> {
         [] => Sound("Codex trusts kibitz's hooks".into()),
         _ => broken(format!("not trusted, or switched off: {}", untrusted.join(", ")), codex::REVIEW_ADVICE),
     })
+}
+
+fn keys(paths: &Paths) -> Result<Finding> {
+    let rebound = codex::rebound_tab(paths)?;
+    Ok(rebound.map_or(Sound("Tab submits a message".into()), |problem| broken(problem, "add \"tab\" to that setting")))
 }
 
 fn config(paths: &Paths) -> Finding {
@@ -185,7 +199,7 @@ fn compiled(paths: &Paths, policies: &Policies) -> Result<Finding> {
 
 fn extras(paths: &Paths, policies: &Policies) -> Result<Finding> {
     let mut plan = Plan::default();
-    Extras::of(policies)?.plan_all(&mut plan, paths)?;
+    Extras::of(policies)?.plan(&mut plan, paths)?;
     Ok(outstanding(&plan, "as the enabled policies have them"))
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::hooks::{Handler, HookFile};
+use super::hooks::{self, Handler, HookFile};
 use super::settings::TomlFile;
 use crate::agents::Agent;
 use crate::ids::Digest;
@@ -24,6 +24,16 @@ pub fn obstacle(paths: &Paths, config: &TomlFile) -> Option<String> {
     let off = |name: &&str| config.get(&["features", name]).and_then(|item| item.as_bool()) == Some(false);
     let name = ["hooks", "codex_hooks"].into_iter().find(off)?;
     Some(format!("`features.{name}` is false in {}, so Codex runs no hooks", config_path(paths).display()))
+}
+
+/// Why Tab, with which every message is submitted, would leave it in the composer.
+pub fn rebound_tab(paths: &Paths) -> Result<Option<String>> {
+    let (config, name) = (TomlFile::read(&config_path(paths))?, "tui.keymap.composer.queue");
+    let Some(bound) = config.get(&name.split('.').collect::<Vec<_>>()) else { return Ok(None) };
+    let keys = bound.as_array().into_iter().flatten().chain(bound.as_value()).filter_map(|key| key.as_str());
+    let has_tab = keys.into_iter().any(|key| key.trim().eq_ignore_ascii_case("tab"));
+    let path = config_path(paths);
+    Ok((!has_tab).then(|| format!("`{name}` is not Tab in {}, so messages to Codex stay as drafts", path.display())))
 }
 
 /// The events whose kibitz hook Codex will not run: not yet trusted, changed or moved since, or switched off.
@@ -48,9 +58,13 @@ pub fn untrusted(paths: &Paths) -> Result<Vec<String>> {
 /// Codex hashes an entry as compact JSON, with sorted keys and its defaults filled in.
 fn trust_hash(event: &str, handler: &Handler) -> String {
     let entry = handler.value();
-    let hook = json!({"async": false, "command": entry["command"], "timeout": entry["timeout"], "type": "command"});
+    let mut hook = json!({"async": false, "command": entry["command"], "timeout": entry["timeout"], "type": "command"});
+    if let Some(limit) = entry.get("additionalContextLimit") {
+        hook["additionalContextLimit"] = limit.clone();
+    }
+    hook.sort_all_objects();
     let mut identity = json!({"event_name": event, "hooks": [hook]});
-    if !handler.matcher.is_null() && !matches!(event, "user_prompt_submit" | "stop" | "interrupt") {
+    if !handler.matcher.is_null() && !hooks::ignores_matcher(&handler.event) {
         identity["matcher"] = handler.matcher.clone();
     }
     format!("sha256:{}", Digest::of(identity.to_string().as_bytes()))

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::extras::Extras;
+use super::homes::Home;
 use super::hooks::{self, HookFile};
 use crate::agents::Agent;
 use crate::files;
@@ -35,7 +36,9 @@ pub fn survey(paths: &Paths) -> Result<Option<Vec<(Drift, String)>>> {
         policies.enabled().map(|policy| (guest(policy, &runner), format!("guest {}", policy.name))).collect();
     for agent in Agent::ALL {
         // A guest that cannot be read has been named above.
-        items.extend(Extras::of(&policies).map(|extras| extras.drift(paths, agent)).unwrap_or_default());
+        items.extend(
+            Extras::of(&policies).map(|extras| extras.skills.drift(&Home::current(paths, agent))).unwrap_or_default(),
+        );
         let file = HookFile::read(paths, agent)?;
         let (faulty, handlers) = (file.faulty_events(), file.handlers());
         items.extend(hooks::events(agent).map(|event| {

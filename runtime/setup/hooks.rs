@@ -1,19 +1,17 @@
 //! kibitz's entries in the agents' hook files.
 //!
-//! Codex ties its trust to an entry's command, timeout and position. Changing any of them here makes every
+//! Codex ties its trust to an entry's fields and position. Changing any of them here makes every
 //! user review the hooks again.
-
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jsonc_parser::cst::{CstArray, CstObject};
 use serde_json::{Value, json};
 
-use super::original;
+use super::homes::Home;
 use super::plan::Plan;
 use super::settings::{self, JsonFile};
+use super::{claim, original};
 use crate::agents::Agent;
-use crate::files;
 use crate::paths::Paths;
 
 const RUNNER: &str = r#""$HOME/.local/bin/kibitz-run""#;
@@ -21,7 +19,7 @@ const RUNNER: &str = r#""$HOME/.local/bin/kibitz-run""#;
 /// The events that kibitz registers for.
 pub fn events(agent: Agent) -> impl Iterator<Item = &'static str> {
     let own: &[&str] = match agent {
-        Agent::Claude => &["StopFailure", "PostToolUseFailure"],
+        Agent::Claude => &["StopFailure", "PostToolUseFailure", "PostToolBatch"],
         Agent::Codex => &["Interrupt"],
     };
     let shared = &[
@@ -55,21 +53,39 @@ pub fn entry(agent: Agent, event: &str) -> Value {
     let flag = if agent == Agent::Codex { " --agent codex" } else { "" };
     // Codex allows these two no longer. The runner keeps a shorter deadline of its own for the rest.
     let timeout = if matches!(event, "Interrupt" | "SessionEnd") { 3 } else { 30 };
-    json!({"type": "command", "command": format!("{}{RUNNER} {verb}{flag}", guard()), "timeout": timeout})
+    let mut entry =
+        json!({"type": "command", "command": format!("{}{RUNNER} {verb}{flag}", guard()), "timeout": timeout});
+    // Codex would cut a policy's context at about 10 KB. It complains of this key where an event can carry none.
+    if agent == Agent::Codex && matches!(event, "UserPromptSubmit" | "SessionStart" | "PreToolUse" | "PostToolUse") {
+        entry["additionalContextLimit"] = 0.into();
+    }
+    entry
 }
 
-/// Whether a handler runs `kibitz-run` or one of the original's hooks. Mentioning one is not enough.
+/// Whether both agents run an event's hooks whatever their group's matcher says.
+pub fn ignores_matcher(event: &str) -> bool {
+    matches!(event, "UserPromptSubmit" | "Stop" | "Interrupt")
+}
+
+/// `kibitz-run` and the original's hooks.
+fn programs() -> Vec<&'static str> {
+    [&["kibitz-run"][..], &original::HOOKS].concat()
+}
+
+/// A handler's command, and then any `args`, with which Claude Code uses no shell.
+fn words(handler: &CstObject) -> Vec<String> {
+    let args = settings::value(handler, "args").as_array().cloned().unwrap_or_default();
+    let words = [settings::value(handler, "command")].into_iter().chain(args);
+    words.map(|word| word.as_str().unwrap_or_default().to_owned()).collect()
+}
+
+/// Whether a handler runs one of [`programs`], and nothing else.
 fn is_ours(handler: &CstObject) -> bool {
-    let command = settings::value(handler, "command");
-    let command = command.as_str().unwrap_or_default();
-    let words: Vec<String> = match handler.get("args") {
-        // With `args`, Claude Code uses no shell.
-        Some(_) => vec![command.to_owned()],
-        None => shlex::Shlex::new(command.strip_prefix(&guard()).unwrap_or(command)).collect(),
-    };
-    let mut names = words.iter().map(|word| files::name(Path::new(word)));
-    let program = names.find(|name| !matches!(*name, "exec" | "env" | "python" | "python3"));
-    program.is_some_and(|name| name == "kibitz-run" || original::HOOKS.contains(&name))
+    let words = words(handler);
+    match handler.get("args") {
+        Some(_) => claim::starts(&words, &programs()),
+        None => claim::only_runs(words[0].strip_prefix(&guard()).unwrap_or(&words[0]), &programs()),
+    }
 }
 
 /// One registered hook, kibitz's or not.
@@ -87,6 +103,16 @@ impl Handler {
     pub fn value(&self) -> Value {
         self.node.to_serde_value().unwrap_or_default()
     }
+
+    /// Whether it is the user's own, and names one of `programs` all the same.
+    pub fn also_runs(&self, programs: &[&str]) -> bool {
+        !self.ours && claim::names(&words(&self.node).join(" "), programs)
+    }
+
+    /// Whether its group's matcher keeps some of the event's occasions from it.
+    fn is_restricted(&self) -> bool {
+        !ignores_matcher(&self.event) && !matches!(self.matcher.as_str(), None | Some("" | "*" | ".*"))
+    }
 }
 
 /// `settings.json` or `hooks.json`.
@@ -96,15 +122,14 @@ pub struct HookFile {
 }
 
 impl HookFile {
-    pub fn path(paths: &Paths, agent: Agent) -> PathBuf {
-        paths.agent_home(agent).join(match agent {
-            Agent::Claude => "settings.json",
-            Agent::Codex => "hooks.json",
-        })
+    pub fn read(paths: &Paths, agent: Agent) -> Result<Self> {
+        Self::foresee(&Plan::default(), &Home::current(paths, agent))
     }
 
-    pub fn read(paths: &Paths, agent: Agent) -> Result<Self> {
-        let file = JsonFile::read(&Self::path(paths, agent))?;
+    /// The file as it will be once the changes so far are made.
+    pub fn foresee(plan: &Plan, home: &Home) -> Result<Self> {
+        let (agent, path) = (home.agent, home.hooks());
+        let file = JsonFile::new(&path, plan.foresee(&path)?)?;
         if let Some(hooks) = file.object(&file.root, "hooks")? {
             events(agent).try_for_each(|event| file.list(&hooks, event).map(drop))?;
         }
@@ -137,7 +162,10 @@ impl HookFile {
     pub fn faulty_events(&self) -> Vec<&'static str> {
         let handlers = self.handlers();
         let ours = |event| handlers.iter().filter(move |handler| handler.ours && handler.event == event);
-        events(self.agent).filter(|&event| !ours(event).map(Handler::value).eq([entry(self.agent, event)])).collect()
+        let is_sound = |event| {
+            ours(event).map(Handler::value).eq([entry(self.agent, event)]) && !ours(event).any(Handler::is_restricted)
+        };
+        events(self.agent).filter(|&event| !is_sound(event)).collect()
     }
 
     /// A setting in this file that keeps the agent from running any of its hooks.
@@ -161,7 +189,14 @@ impl HookFile {
         let mut missing: Vec<_> = events(self.agent).collect();
         let mut surplus = Vec::new();
         for handler in before.iter().filter(|handler| handler.ours) {
-            let Some(index) = missing.iter().position(|event| *event == handler.event) else {
+            if handler.is_restricted() {
+                let Handler { event, matcher, .. } = handler;
+                plan.warnings.push(format!(
+                    "kibitz's {event} hook leaves the group with the matcher {matcher}, as it must see every such event"
+                ));
+            }
+            let Some(index) = missing.iter().position(|event| *event == handler.event && !handler.is_restricted())
+            else {
                 surplus.push(handler);
                 continue;
             };
@@ -179,6 +214,8 @@ impl HookFile {
             // Codex cannot read a file that begins with one.
             self.file.drop_bom();
         }
+        let advice = "kibitz has an entry of its own, so take that part out, or exchanges may be sent twice";
+        self.warn_of_shared(plan, advice);
         self.save(plan, &before);
     }
 
@@ -186,7 +223,16 @@ impl HookFile {
     pub fn unregister(self, plan: &mut Plan) {
         let before = self.handlers();
         before.iter().filter(|handler| handler.ours).for_each(|handler| self.remove(handler));
+        self.warn_of_shared(plan, "take that part out");
         self.save(plan, &before);
+    }
+
+    fn warn_of_shared(&self, plan: &mut Plan, advice: &str) {
+        for Handler { event, node, .. } in self.handlers().iter().filter(|handler| handler.also_runs(&programs())) {
+            let (path, text) = (self.file.path().display(), words(node).join(" "));
+            plan.warnings
+                .push(format!("your {event} hook in {path} stays, but names a program of kibitz's; {advice}: {text}"));
+        }
     }
 
     fn remove(&self, handler: &Handler) {

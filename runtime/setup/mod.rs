@@ -1,23 +1,30 @@
 //! Putting kibitz into a user's home, and taking it out again.
 
 pub mod checks;
+mod claim;
 mod codex;
 pub mod drift;
 pub mod extras;
+mod homes;
 mod hooks;
+mod managed;
 mod original;
 mod plan;
 mod programs;
 pub mod selftest;
+mod server;
 mod settings;
 mod shell;
+pub mod skills;
+mod status_line;
+mod stored;
 mod tools;
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
@@ -28,13 +35,16 @@ use self::extras::Extras;
 use self::hooks::HookFile;
 use self::plan::Plan;
 use self::settings::TomlFile;
+use self::skills::Skills;
+pub use self::tools::require_tmux;
 use crate::agents::Agent;
 use crate::config::Config;
 use crate::paths::Paths;
 use crate::policy::Policies;
 use crate::sandbox::cache;
+use crate::text::visible;
 use crate::tmux::Tmux;
-use crate::{delivery, files, limits, process};
+use crate::{delivery, files, process};
 
 /// Installs the running version, or with `dry_run` shows what that would change. Nothing changes until
 /// everything has been checked.
@@ -58,18 +68,25 @@ pub fn install(paths: &Paths, dry_run: bool) -> Result<()> {
 
 fn plan_install(paths: &Paths, dry_run: bool) -> Result<Plan> {
     let (mut plan, config) = (Plan::default(), Config::load(paths)?);
-    plan.warnings.extend(tools::tmux_version().err().map(|error| format!("{error:#}; a pair needs tmux 3.2 or later")));
+    plan.warnings.extend(require_tmux().err().map(|error| format!("{error:#}")));
     let absent = Agent::ALL.into_iter().filter(|agent| !tools::is_installed(*agent));
     plan.warnings
         .extend(absent.map(|agent| format!("`{agent}` is not on PATH; its hooks will work once it is installed")));
     plan.warnings.extend(codex::obstacle(paths, &TomlFile::read(&codex::config_path(paths))?));
+    plan.warnings.extend(Agent::ALL.into_iter().filter_map(managed::obstacle));
 
     // Programs come first, so that no entry ever names one that is not there yet.
     programs::install(&mut plan, paths)?;
+    homes::record(&mut plan, paths)?;
+    let mut original_in_use = false;
     for agent in Agent::ALL {
-        HookFile::read(paths, agent)?.register(&mut plan);
+        let file = HookFile::read(paths, agent)?;
+        original_in_use |= file.handlers().iter().any(|handler| handler.also_runs(&original::HOOKS));
+        file.register(&mut plan);
     }
-    original::retire_hooks(&mut plan, paths)?;
+    if !original_in_use {
+        original::retire_hooks(&mut plan, paths)?;
+    }
     shell::extend_path(&mut plan, paths);
     plan.check()?;
 
@@ -79,7 +96,7 @@ fn plan_install(paths: &Paths, dry_run: bool) -> Result<Plan> {
     } else {
         prepare_policies(paths, config)?
     };
-    extras.plan_all(&mut plan, paths)?;
+    extras.plan(&mut plan, paths)?;
     plan.check()?;
     Ok(plan)
 }
@@ -98,11 +115,14 @@ fn prepare_policies(paths: &Paths, config: Config) -> Result<Extras> {
 /// Removes kibitz and everything it has stored. The user's config and policies go only with `purge`.
 pub fn uninstall(paths: &Paths, purge: bool) -> Result<()> {
     let mut plan = Plan::default();
-    for agent in Agent::ALL {
-        // An entry left in a file that cannot be changed does nothing once the runner has gone.
-        let hooks = HookFile::read(paths, agent).map(|file| file.unregister(&mut plan));
-        let extras = Extras::default().plan(&mut plan, paths, agent);
-        let errors = [hooks, extras].into_iter().filter_map(Result::err);
+    for home in homes::take_all(&mut plan, paths) {
+        let outcomes = [
+            HookFile::foresee(&plan, &home).map(|file| file.unregister(&mut plan)),
+            if home.agent == Agent::Claude { status_line::uninstall(&mut plan, &home.hooks()) } else { Ok(()) },
+            Skills::default().plan(&mut plan, &home),
+            server::plan(&mut plan, &home, false),
+        ];
+        let errors = outcomes.into_iter().filter_map(Result::err);
         plan.warnings.extend(errors.map(|error| format!("{error:#}; that file is left as it is")));
     }
     plan.drop_unwritable();
@@ -111,23 +131,16 @@ pub fn uninstall(paths: &Paths, purge: bool) -> Result<()> {
 
     // Only now, as until the runner had gone any hook could start a courier again.
     delivery::stop_couriers(paths);
-    let every_version = paths.state.parent().unwrap_or(&paths.state);
-    let mut stored = vec![every_version.to_owned(), paths.cache.clone()];
-    stored.extend(original::logs(paths));
-    stored.extend(purge.then(|| paths.config.clone()));
-    let removals: Vec<_> = stored.iter().map(|path| remove_all(path)).collect();
-
-    // This stays if it holds backups.
-    let _ = fs::remove_dir(data_home(paths).join("kibitz"));
-    if paths.config.exists() && !purge {
+    let removal = stored::remove(paths, purge);
+    if paths.config_file().exists() && !purge {
         say(&format!("kept your config and policies in {} (`--purge` removes them)", paths.config.display()));
     }
     if original::backup_dir(paths).exists() {
         say(&format!("kept the original's programs in {}", original::backup_dir(paths).display()));
     }
     running_agents().for_each(|session| say(&format!("restart {session}: it was started with kibitz installed")));
-    removals.into_iter().collect::<Result<()>>()?;
-    say("kibitz is uninstalled");
+    removal?;
+    say(if plan.warnings.is_empty() { "kibitz is uninstalled" } else { "kibitz is uninstalled, but see the warnings" });
     Ok(())
 }
 
@@ -138,24 +151,9 @@ pub fn codex_review_outstanding(paths: &Paths) -> bool {
 
 fn carry_out(plan: &Plan, report: fn(&str)) -> Result<()> {
     plan.apply()?;
-    extras::remove_empty_folders(plan);
+    skills::remove_empty_folders(plan);
     plan.changes.iter().for_each(|change| report(&change.summary()));
     warn(plan);
-    Ok(())
-}
-
-fn remove_all(path: &Path) -> Result<()> {
-    let remove = || if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    let (start, mut removal) = (Instant::now(), remove());
-    // A hook or a courier on its way out may be writing its last file.
-    while removal.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
-        && start.elapsed() < limits::IO_TIME
-    {
-        removal = remove();
-    }
-    if files::optional(removal).with_context(|| format!("cannot remove {}", path.display()))?.is_some() {
-        say(&format!("removed {}", path.display()));
-    }
     Ok(())
 }
 
@@ -169,8 +167,9 @@ fn running_agents() -> impl Iterator<Item = String> {
     })
 }
 
-fn data_home(paths: &Paths) -> PathBuf {
-    Xdg::new().map_or_else(|_| paths.home.join(".local/share"), |xdg| xdg.data_dir())
+/// The folder of the receipts and the backups.
+fn data_dir(paths: &Paths) -> PathBuf {
+    Xdg::new().map_or_else(|_| paths.home.join(".local/share"), |xdg| xdg.data_dir()).join("kibitz")
 }
 
 /// A closed pipe must not stop an install half-way.
@@ -183,5 +182,8 @@ fn aside(line: &str) {
 }
 
 fn warn(plan: &Plan) {
-    plan.warnings.iter().for_each(|warning| aside(&format!("warning: {warning}")));
+    let mut told = BTreeSet::new();
+    for warning in plan.warnings.iter().filter(|warning| told.insert(*warning)) {
+        aside(&format!("warning: {}", visible(warning)));
+    }
 }

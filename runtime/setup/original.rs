@@ -37,7 +37,7 @@ pub fn wrote(paths: &Paths, name: &str, bytes: &[u8]) -> bool {
 }
 
 pub fn backup_dir(paths: &Paths) -> PathBuf {
-    super::data_home(paths).join("kibitz/original")
+    super::data_dir(paths).join("original")
 }
 
 /// Plans a copy of one of its programs. An earlier backup is never replaced.
@@ -75,6 +75,15 @@ pub fn retire_hooks(plan: &mut Plan, paths: &Paths) -> Result<()> {
         paths.config_file().display()
     ));
     Ok(())
+}
+
+/// Its files in the cache, which hold conversation text.
+pub fn cached(paths: &Paths) -> impl Iterator<Item = PathBuf> + use<> {
+    let shapes = [("codex-", ".msg"), ("pane-", ".rollout"), ("prompt-", ".json")];
+    files::entries(&paths.cache).filter(move |path| {
+        let name = files::name(path);
+        name == "log" || shapes.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
+    })
 }
 
 /// The files outside the cache in which it kept conversation text.

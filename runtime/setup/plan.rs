@@ -139,6 +139,15 @@ impl Change {
         }
     }
 
+    /// Fails if it is sure to, or would rewrite a file that the user has made read-only.
+    fn check(&self) -> Result<()> {
+        if let (Some(Content::File { mode, .. }), Some(Content::File { mode: kept, .. })) = (&self.before, &self.after)
+        {
+            ensure!(mode & 0o200 != 0 || mode != kept, "it is read-only");
+        }
+        check_writable(&self.path)
+    }
+
     fn commit(&self, staged: Option<TempPath>) -> Result<()> {
         // The agents write their own settings while they run.
         let now = Content::at(&self.path)?;
@@ -166,7 +175,7 @@ fn put(path: &Path, staged: Option<TempPath>) -> Result<()> {
 }
 
 /// Fails unless a file can be put at `path`, or removed from there.
-pub fn check_writable(path: &Path) -> Result<()> {
+fn check_writable(path: &Path) -> Result<()> {
     let dir = path.ancestors().skip(1).find(|dir| dir.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
     ensure!(dir.is_dir(), "{} is not a folder", dir.display());
     access(dir, AccessFlags::W_OK).with_context(|| format!("{} is not writable", dir.display()))
@@ -186,7 +195,8 @@ impl Plan {
         // A change to what is already planned for the file replaces that plan.
         let earlier = self.changes.iter().position(|change| change.path == path && change.after == before);
         let before = earlier.map_or(before, |at| self.changes.remove(at).before);
-        if before != after {
+        let is_planned = self.changes.iter().any(|change| change.path == path && change.after == after);
+        if before != after && !is_planned {
             self.changes.push(Change { path, before, after });
         }
     }
@@ -209,13 +219,13 @@ impl Plan {
 
     /// Fails if a change is sure to.
     pub fn check(&self) -> Result<()> {
-        self.changes.iter().try_for_each(|change| check_writable(&change.path).with_context(|| change.failure()))
+        self.changes.iter().try_for_each(|change| change.check().with_context(|| change.failure()))
     }
 
     /// Turns the changes that are sure to fail into warnings.
     pub fn drop_unwritable(&mut self) {
         self.changes.retain(|change| {
-            let problem = check_writable(&change.path).err();
+            let problem = change.check().err();
             self.warnings.extend(problem.as_ref().map(|error| format!("{}: {error:#}", change.failure())));
             problem.is_none()
         });

@@ -50,7 +50,7 @@ fn is_ours(name: &str, path: &Path, found: &Content) -> bool {
 /// The programs' digests, in the form that `sha256sum` checks. Without them, the installed copy would have
 /// nothing but itself to compare with.
 fn receipt_path(paths: &Paths) -> PathBuf {
-    super::data_home(paths).join("kibitz/installed.sha256")
+    super::data_dir(paths).join("installed.sha256")
 }
 
 fn plan_receipt(plan: &mut Plan, paths: &Paths, programs: &[(&str, Content)]) -> Result<()> {

@@ -14,8 +14,10 @@ use crate::agents::Agent;
 use crate::child::Running;
 use crate::ids::{MessageId, SessionId, unique};
 use crate::paths::Paths;
+use crate::policy::Policies;
+use crate::policy::grant::{Fact, Grant};
 use crate::session::SessionFile;
-use crate::{limits, probe};
+use crate::{command, limits, probe};
 
 const WATCH: &str = "have the agent run `kibitz watch` in the background";
 
@@ -72,12 +74,17 @@ impl Test {
             std::thread::sleep(Duration::from_millis(10));
         }
         let absent = "no `kibitz watch` is running for this session, so nothing wakes it when it is idle";
+        let policies = Policies::load(paths).unwrap_or(Policies(Vec::new()));
+        let is_offered = command::find(&policies, "watch").is_some();
+        let is_wanted = policies.enabled().any(|policy| policy.holds(&Grant::Fact(Fact::Watcher)).unwrap_or(false));
+        let fix = if is_offered { WATCH.into() } else { format!("run `kibitz policy enable workstream`, and {WATCH}") };
         let consumer = match (places[1].exists(), attached()) {
             (true, _) => Finding::Sound("`kibitz watch` took the probe".into()),
             (_, true) if arrived => broken("`kibitz watch` is running, but did not take the probe", WATCH),
             (_, true) => Finding::Note("`kibitz watch` is running, but no probe came to try it".into()),
-            _ if self.require_consumer => broken(absent, WATCH),
-            _ => Finding::Note(format!("{absent}; {WATCH}")),
+            _ if self.require_consumer => broken(absent, &fix),
+            _ if is_offered || is_wanted => Finding::Note(format!("{absent}; {fix}")),
+            _ => Finding::Sound("not needed, as no enabled policy uses `kibitz watch`".into()),
         };
         places.iter().for_each(|place| drop(fs::remove_file(place)));
         [("producer", producer), ("stream", stream), ("consumer", consumer)]
@@ -107,8 +114,9 @@ pub(super) fn after_install(paths: &Paths) -> Result<String> {
     let findings = test.follow_probe(&paths, checks::hooks_run(&paths, agent).unwrap_or(Finding::Sound(String::new())));
     let detail = findings.iter().find_map(|(hop, finding)| match finding {
         Finding::Broken { problem, .. } => Some(format!("{hop}: {problem}")),
-        _ => None,
+        Finding::Note(_) => Some("as expected: the hooks work, and only a real session can have a watcher".into()),
+        Finding::Sound(_) => None,
     });
-    let detail = detail.unwrap_or("a probe passed through the hooks; only a real session can have a watcher".into());
+    let detail = detail.unwrap_or("a probe passed through the hooks".into());
     Ok(format!("self-test: {} ({detail})", verdict(&findings)))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::plan::{Plan, UserFile, check_writable};
+use super::plan::{Plan, UserFile};
 use crate::files;
 use crate::paths::Paths;
 
@@ -36,12 +36,48 @@ fn add_line(plan: &mut Plan, paths: &Paths) -> Result<()> {
     };
     let file = UserFile::read(&path)?;
     let text = String::from_utf8_lossy(file.bytes());
-    let sets_path = |line: &str| line.contains("/.local/bin") && line.to_lowercase().contains("path");
-    if !text.lines().any(|line| !line.trim_start().starts_with('#') && sets_path(line)) {
-        check_writable(&path.canonicalize().unwrap_or(path))?;
+    if !text.lines().any(adds_bin) {
         let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         let bytes = [file.bytes(), format!("{gap}{line} # added by kibitz install\n").as_bytes()].concat();
-        plan.rewrite(file, bytes);
+        let mut own = Plan::default();
+        own.rewrite(file, bytes);
+        own.check()?;
+        plan.changes.append(&mut own.changes);
     }
     Ok(())
+}
+
+/// Whether a line of a start-up file puts `~/.local/bin` on `PATH`.
+fn adds_bin(line: &str) -> bool {
+    let words: Vec<_> = line.split_whitespace().take_while(|word| !word.starts_with('#') && *word != "alias").collect();
+    let sets_path = |word: &&str| {
+        let name = word.split(['=', '+']).next().unwrap_or_default();
+        matches!(name, "PATH" | "path" | "fish_add_path" | "fish_user_paths")
+    };
+    let mut folders = words.iter().flat_map(|word| word.split([':', '"', '\'', '(', ')', ';']));
+    words.iter().any(sets_path) && folders.any(|folder| folder.trim_end_matches('/').ends_with("/.local/bin"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_line_that_sets_the_path_counts_as_doing_so() {
+        let setting = [
+            r#"[ -d ~/.local/bin ] && export PATH="$HOME/.local/bin:$PATH""#,
+            "PATH=$PATH:~/.local/bin/",
+            "path+=(~/.local/bin)",
+            "set -gx PATH ~/.local/bin $PATH",
+            "fish_add_path ~/.local/bin",
+        ];
+        let others = [
+            "alias showpath=~/.local/bin/showpath",
+            "alias mine='env PATH=~/.local/bin sh'",
+            "export PYTHONPATH=~/.local/bin",
+            "PATH=~/.local/bin/tools:$PATH",
+            "PATH=~/bin:$PATH # not ~/.local/bin",
+        ];
+        for line in setting.into_iter().chain(others) {
+            assert_eq!(super::adds_bin(line), setting.contains(&line), "{line}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::agents::Agent;
 use crate::child::Running;
@@ -63,6 +63,11 @@ pub fn tmux_version() -> Result<String> {
     let name = Tmux::default().call(["-V"]).run()?.trim().to_owned();
     ensure!(Version::find(&name).is_none_or(|version| version >= OLDEST_TMUX), "{name} is older than 3.2");
     Ok(name)
+}
+
+/// Fails, saying what to install, unless there is a tmux that a pair can use.
+pub fn require_tmux() -> Result<()> {
+    tmux_version().map(drop).map_err(|error| anyhow!("{error:#}; a pair needs it, so install tmux 3.2 or later"))
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod context;
 mod delivery;
 mod guards;
 mod main_job;
+mod manual;
 mod mute;
 mod panes;
 mod reviewer;

@@ -95,6 +95,7 @@ fn each_fault_in_a_file_names_its_hop() {
         (".codex/config.toml", String::new(), "codex trust", "Hooks need review"),
         (".codex/config.toml", codex_config.clone() + "enabled = false", "codex trust", "off: Interrupt\n"),
         (CODEX, moved.to_string(), "codex trust", "off: Stop\n"),
+        (".codex/config.toml", format!("tui.keymap.composer.queue = 'ctrl-q'\n{codex_config}"), "codex keys", "drafts"),
         (kibitz, "[policy".into(), "config", "config.toml"),
         (kibitz, "policy.forward.settings.when = 'never'".into(), "policies", "policy forward"),
         (kibitz, "policy.directive.enabled = false".into(), "policies", "every turn is muted"),
@@ -104,6 +105,7 @@ fn each_fault_in_a_file_names_its_hop() {
         assert_first_broken(&doctor(&world), hop, &[mention]);
         world.write(path, before);
     }
+    world.write(".codex/config.toml", format!("tui.keymap.composer.queue = ['ctrl-q', 'tab']\n{codex_config}"));
     world.configure("policy.forward.enabled = false");
     assert_mentions(doctor(&world).ok(), &["may forward an exchange"]);
 }

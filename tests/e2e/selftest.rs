@@ -22,7 +22,11 @@ fn the_first_broken_hop_is_named() {
     world.kibitz(&["policy", "enable", "context", "--yes"]).ok();
     let claude = world.agent(Kind::Claude);
     assert_fails(&world.kibitz(&["selftest"]), 2, &["COULD NOT MEASURE"]);
-    assert_fails(&claude.kibitz(&["selftest"]), 1, &["ok producer", "ok stream", "note consumer", "PARTIAL"]);
+    assert_fails(
+        &claude.kibitz(&["selftest"]),
+        1,
+        &["ok producer", "ok stream", "note consumer", "enable workstream", "PARTIAL"],
+    );
     assert_fails(&claude.kibitz(&["selftest", "--no-send"]), 1, &["note stream", "PARTIAL"]);
     assert_fails(&claude.kibitz(&["selftest", "--require-consumer"]), 1, &["NOT WORKING First broken hop: consumer"]);
 
@@ -40,6 +44,15 @@ fn the_first_broken_hop_is_named() {
 
     world.write(".claude/settings.json", "{}");
     assert_fails(&claude.kibitz(&["selftest"]), 1, &["First broken hop: producer", "kibitz install"]);
+}
+
+#[test]
+fn a_pair_with_the_default_policies_needs_no_watcher() {
+    let world = World::preinstalled();
+    let (host, _reviewer) = world.pair(Kind::Claude, Kind::Codex);
+    host.turn("first", "One.");
+    assert_fails(&host.kibitz(&["selftest"]), 0, &["consumer not needed", "WORKING"]);
+    assert_fails(&host.kibitz(&["selftest", "--require-consumer"]), 1, &["NOT WORKING", "enable workstream"]);
 }
 
 #[test]
@@ -76,14 +89,14 @@ fn a_real_watcher_takes_the_probe_which_is_no_news_and_ends_a_deaf_inbox() {
     claude.run(&["sh", "-c", "kibitz watch >watched 2>&1 &"], "", Role::Command).ok();
     wait_until("the watcher", || !line().contains("deaf"));
     assert!(claude.kibitz(&["selftest", "--require-consumer"]).ok().ends_with("\nWORKING\n"));
-    wait_until("its line", || fs::read_to_string(world.project.join("watched")).unwrap().contains("probe "));
+    wait_until("its line", || fs::read_to_string(world.project.join("watched")).unwrap().contains("\"probe\""));
     assert!(!unread().contains("✉ 2"));
 }
 
 #[test]
 fn install_ends_with_a_self_test_that_leaves_nothing_behind() {
     let world = World::new();
-    assert_mentions(world.kibitz(&["install"]).ok(), &["self-test: PARTIAL"]);
+    assert_mentions(world.kibitz(&["install"]).ok(), &["self-test: WORKING"]);
     assert!(!world.state_dir().join("v1/probes").exists());
 }
 

@@ -18,7 +18,7 @@ use crate::policy::manifest::{Manifest, SettingKind};
 use crate::policy::module::{BUILT_IN, Module};
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
-use crate::setup::extras::SHARED_SKILL;
+use crate::setup::skills::SHARED_SKILL;
 use crate::text::one_line;
 use crate::{audit, files, setup, timers};
 
@@ -31,7 +31,7 @@ pub fn examine(paths: &Paths, file: &Path) -> Result<Policy> {
         policy.load()?;
         let manifest = policy.manifest()?;
         for skill in &manifest.skills {
-            setup::extras::check_skill(&skill.body).with_context(|| format!("its skill {} is refused", skill.name))?;
+            setup::skills::check(&skill.body).with_context(|| format!("its skill {} is refused", skill.name))?;
         }
         if let Some(command) = manifest.commands.iter().find(|command| cli::is_reserved(command.name.as_str())) {
             bail!("its command `{}` would shadow one of kibitz's own", command.name);

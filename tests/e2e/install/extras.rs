@@ -81,3 +81,33 @@ fn a_skill_that_becomes_a_command_once_its_arguments_are_filled_in_is_refused() 
     add("Type `! kibitz relay $ARGUMENTS`. Done!").ok();
     assert_mentions(read(&world, SKILL), &["Done!"]);
 }
+
+#[test]
+fn the_users_edits_to_the_status_line_survive_a_change_of_policy() {
+    let world = crate::context::enabled();
+    let mut settings = json(&world, CLAUDE);
+    let ours = settings["statusLine"]["command"].as_str().unwrap().to_owned();
+    settings["statusLine"]["padding"] = 2.into();
+    let piped = format!("{ours} | ~/bin/add-branch");
+    for (before, after) in [(&ours.replace("statusline", "earlier"), &ours), (&piped, &piped)] {
+        settings["statusLine"]["command"] = before.as_str().into();
+        world.write(CLAUDE, settings.to_string());
+        world.policy(&["set", "context", "window", "1000"]).ok();
+        settings["statusLine"]["command"] = after.as_str().into();
+        assert_eq!(json(&world, CLAUDE), settings);
+    }
+    world.policy(&["disable", "context"]).ok();
+    assert_eq!(json(&world, CLAUDE), settings);
+}
+
+#[test]
+fn the_server_goes_into_claudes_older_file_where_that_is_not_empty() {
+    let (world, older) = (World::preinstalled(), ".claude/.config.json");
+    world.write(older, "");
+    world.add_puppet("puppet", &POLICY);
+    let has_server = |path| read(&world, path).contains("mcpServers");
+    assert_eq!([older, CLAUDE_SERVERS].map(has_server), [false, true]);
+    world.write(older, "{}");
+    world.install();
+    assert_eq!([older, CLAUDE_SERVERS].map(has_server), [true, false]);
+}

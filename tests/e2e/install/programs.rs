@@ -150,3 +150,29 @@ fn an_upgrade_that_cannot_load_one_of_the_users_policies_replaces_nothing() {
     assert_mentions(Output::of(world.command(newer.join("kibitz")).arg("install"), "").fails(1), &["mine"]);
     assert_eq!(snapshot(&world), before);
 }
+
+#[test]
+fn an_entry_that_does_more_than_run_kibitz_stays_and_keeps_its_script() {
+    let mut world = World::new();
+    world.use_private_cache();
+    let (script, text) = ORIGINAL[3];
+    world.write(format!(".local/bin/{script}"), text);
+    let theirs = [
+        "python3 ~/.local/bin/kibitz_hook_stop.py && notify-send done",
+        "~/.local/bin/kibitz_hook_stop.py; notify-send done",
+        "kibitz-run event ; ~/bin/page-me",
+        "kibitz-run event $(~/bin/page-me)",
+        "timeout 5 kibitz-run event",
+    ];
+    let lone = "env X=1 python3 -u ~/.local/bin/kibitz_hook_stop.py";
+    let hooks: Vec<_> = theirs.iter().chain([&lone]).map(|command| serde_json::json!({"command": command})).collect();
+    world.write(CLAUDE, serde_json::json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string());
+
+    for (command, ours) in [("install", &["kibitz: stop"][..]), ("uninstall", &[])] {
+        let output = world.kibitz(&[command]);
+        output.ok();
+        assert_mentions(output.stderr, &theirs);
+        assert_eq!(commands(&world, CLAUDE, "Stop"), [[&theirs[..], ours].concat()]);
+        assert_eq!(read(&world, &format!(".local/bin/{script}")), text);
+    }
+}

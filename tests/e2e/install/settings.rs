@@ -11,7 +11,8 @@ fn every_event_gets_one_entry_in_each_agent() {
     let world = World::installed();
     let shared =
         "SessionStart SessionEnd PreToolUse PostToolUse PermissionRequest SubagentStart SubagentStop PostCompact";
-    for (path, flag, own) in [(CLAUDE, "", "StopFailure PostToolUseFailure"), (CODEX, " --agent codex", "Interrupt")] {
+    let claude = "StopFailure PostToolUseFailure PostToolBatch";
+    for (path, flag, own) in [(CLAUDE, "", claude), (CODEX, " --agent codex", "Interrupt")] {
         let others = shared.split(' ').chain(own.split(' ')).map(|event| (event, "event"));
         let expected: Vec<_> = others.chain([("UserPromptSubmit", "prompt"), ("Stop", "stop")]).collect();
         for (event, verb) in &expected {
@@ -141,10 +142,13 @@ fn an_entry_runs_the_runner_of_any_home_and_is_silent_where_there_is_none() {
     let other = world.home.join("it's another home");
     fs::create_dir_all(other.join(".local/bin")).unwrap();
     symlink(world.script("echo-args", r#"echo "$@"; cat"#), other.join(".local/bin/kibitz-run")).unwrap();
-    // sh and bash are required; zsh and fish are tried as well on a machine that has them.
-    let others = ["zsh", "fish"].into_iter().filter_map(|shell| which::which(shell).ok());
-    for shell in ["sh", "bash"].map(PathBuf::from).into_iter().chain(others) {
-        let run = |home: &Path| Output::of(world.command(&shell).env("HOME", home).args(["-c", &entry]), "payload");
+    for shell in ["sh", "bash", "zsh", "fish"] {
+        let run = |home: &Path| {
+            Output::of(
+                world.command(which::which(shell).expect(shell)).env("HOME", home).args(["-c", &entry]),
+                "payload",
+            )
+        };
         assert_eq!(run(&other).ok(), "stop --agent codex\npayload", "{shell:?}");
         let absent = run(&world.project);
         assert_eq!((absent.ok(), absent.stderr), (String::new(), String::new()), "{shell:?}");
@@ -194,4 +198,20 @@ fn the_shell_gets_one_path_line_and_only_when_it_needs_one() {
         let text = read(&world, file);
         assert!(text.starts_with("alias é=ls\n") && text.matches("$HOME/.local/bin").count() == 1, "{text}");
     }
+}
+
+#[test]
+fn a_matcher_that_restricts_kibitzs_hook_is_found_and_left_to_the_users_hooks() {
+    let world = World::installed();
+    let mut settings = json(&world, CLAUDE);
+    let group = &mut settings["hooks"]["PreToolUse"][0];
+    group["matcher"] = "Bash".into();
+    group["hooks"].as_array_mut().unwrap().push(serde_json::json!({"command": "chime"}));
+    settings["hooks"]["PostToolUse"][0]["matcher"] = "*".into();
+    world.write(CLAUDE, settings.to_string());
+    world.script("claude", "true");
+    world.script("codex", "true");
+    assert_mentions(world.kibitz(&["doctor"]).stdout, &["matcher-restricted entry for PreToolUse\n"]);
+    assert_mentions(world.kibitz(&["install"]).stderr, &["PreToolUse hook leaves", "\"Bash\""]);
+    assert_eq!(commands(&world, CLAUDE, "PreToolUse"), [["chime"], ["kibitz: event"]]);
 }
