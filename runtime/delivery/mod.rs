@@ -7,6 +7,7 @@ pub mod gate;
 pub mod keyboard;
 pub mod outbox;
 pub mod state;
+pub mod survey;
 
 use std::time::{Duration, Instant};
 
@@ -90,7 +91,9 @@ pub fn await_outcome(queue: &Queue, id: &MessageId) -> State {
     let start = Instant::now();
     loop {
         match queue.state_of(id).unwrap_or(State::Dropped) {
-            State::Queued | State::Typed if start.elapsed() < REPORT => std::thread::sleep(Duration::from_millis(10)),
+            State::Queued | State::Typed if start.elapsed() < REPORT => {
+                std::thread::sleep((start.elapsed() / 8).max(Duration::from_millis(1)));
+            }
             state => return state,
         }
     }

@@ -15,7 +15,7 @@ use crate::support::{Entry, Kind, Output, Outputs, Request, wait_until};
 const SCALES: [usize; 3] = [1, 10, 100];
 
 /// In capitals, what stands for an input. Each pair that undoes itself has its halves side by side.
-const COMMANDS: [&str; 45] = [
+const COMMANDS: [&str; 44] = [
     "--help",
     "man",
     "completions zsh",
@@ -39,7 +39,6 @@ const COMMANDS: [&str; 45] = [
     "halt && halt --off",
     "pause && resume",
     "send TEXT",
-    "relay --force",
     "chat --queue TEXT",
     "context",
     "arm on && arm off",
@@ -109,6 +108,13 @@ fn furnish(rig: &Rig, scale: usize) {
     rig.host.finish(&prose(1000 * scale));
     wait_until("the turn to be published", || newest_turn(rig).is_some());
     rig.await_quiet();
+    rig.reviewer.forget();
+}
+
+fn delivered(rig: &Rig) {
+    rig.reviewer.await_prompts(1);
+    rig.reviewer.identity();
+    rig.reviewer.forget();
 }
 
 fn newest_turn(rig: &Rig) -> Option<String> {
@@ -138,8 +144,9 @@ fn measure(options: &Options, kind: Kind, scale: usize) -> Medians {
         let argv: Vec<_> = [kibitz.to_str().unwrap()].into_iter().chain(words.iter().map(String::as_str)).collect();
         let output = rig.host.run(&argv, "", Role::Command);
         output.ok();
-        rig.await_quiet();
-        rig.reviewer.forget();
+        if ["send", "chat"].contains(&argv[1]) {
+            delivered(rig);
+        }
         output.elapsed
     };
     let mut cases = Cases::default();
@@ -164,14 +171,24 @@ fn measure(options: &Options, kind: Kind, scale: usize) -> Medians {
     }
     medians.0.extend(cases.measure(options.runs.div_ceil(4)).0);
     rig.host.finish("Done.");
+    delivered(rig);
 
     let turn = || {
         let times = (time(rig.host.submit(&text)), time(rig.host.finish(&prose(1000 * scale))));
-        rig.await_quiet();
-        rig.reviewer.forget();
+        delivered(rig);
+        // The turn is published meanwhile.
+        std::thread::sleep(Duration::from_millis(150));
         times
     };
     let mut cases = Cases::default();
+    cases.add("kibitz relay", || {
+        let elapsed = rig.host.shell("kibitz relay --force").elapsed;
+        if kind == Kind::Claude {
+            rig.host.finish("Noted.");
+        }
+        delivered(rig);
+        elapsed
+    });
     cases.add("hook: prompt", || turn().0);
     cases.add("hook: stop", || turn().1);
     medians.0.extend(cases.measure(options.runs.div_ceil(8)).0);
