@@ -85,6 +85,11 @@ impl Prepared {
         }
     }
 
+    /// Whether a handler has failed already, so that nothing that it asked for will be done.
+    pub fn has_failed(&self) -> bool {
+        self.results.iter().any(|(_, result)| result.is_err())
+    }
+
     /// Fails each handler that asked for any change. Log lines are dropped, as the call may have seen muted text.
     pub fn only_reading(mut self) -> Self {
         for (_, result) in &mut self.results {
@@ -235,6 +240,7 @@ fn commit(
         effects.timers.into_iter().try_for_each(|request| timers::schedule(scene, policy, request))?;
     }
     effects.notes.iter().for_each(|note| log::write(&scene.runtime.paths, policy.as_str(), note));
+    effects.warnings.iter().for_each(|warning| scene.runtime.problem(format!("{}: {warning}", policy.blame())));
     done.notes.extend(effects.notes);
     done.confirmed |= effects.confirmed;
     Ok(())
@@ -257,7 +263,7 @@ fn send(
     if scene.rehearsal {
         let text = if text.len() > limit { frame::cut(&text, limit, "a private file".as_ref()) } else { text };
         let receiver = scene.agent.map(|agent| if target == Target::Own { agent } else { agent.other() });
-        sent.text = Some(receiver.map(|receiver| frame::for_receiver(receiver, &text)).unwrap_or(text));
+        sent.text = Some(receiver.map(|receiver| receiver.defuse(&text)).unwrap_or(text));
         return Ok(sent);
     }
     let from = scene.seat.clone().context("this session is not in tmux")?;

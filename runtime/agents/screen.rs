@@ -47,6 +47,11 @@ impl Screen {
         (0..self.height()).rev().map(|y| self.row(y)).filter(|row| !row.trim().is_empty()).take(count).collect()
     }
 
+    /// As [`Self::last_rows`], without the footer below the cursor, where a status line may tick.
+    pub fn rows_to_cursor(&self, count: usize) -> Vec<String> {
+        (0..=self.cursor_y).rev().map(|y| self.row(y)).filter(|row| !row.trim().is_empty()).take(count).collect()
+    }
+
     pub(super) fn is_rule(&self, y: usize) -> bool {
         matches!(self.cells(y), [Cell { c: '─', .. }, Cell { c: '─', .. }, ..])
     }

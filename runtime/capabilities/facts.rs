@@ -5,7 +5,7 @@ use std::path::Path;
 use super::stash::{self, Shelf};
 use super::{Access, Failure, Reply, invalid, unavailable};
 use crate::agents::screen::{Composer, Hold};
-use crate::delivery::{courier, keyboard};
+use crate::delivery::{keyboard, survey};
 use crate::ids::{Digest, PolicyName};
 use crate::pair::Seat;
 use crate::policy::grant::{Fact, Grant};
@@ -36,14 +36,16 @@ fn glance(scene: &Scene, rows: usize) -> anyhow::Result<wit::Glance> {
     let seat = scene.seat.as_ref().filter(|_| !scene.rehearsal).context("this is not an agent's pane in tmux")?;
     let agent = process::foreground_agent(seat.own().pid).context("no agent is running in the pane")?;
     let look = keyboard::look(&seat.tmux, &seat.own().id)?;
-    let composer = match courier::composer(&scene.runtime.paths, agent, &look) {
+    let composer = match survey::composer(&scene.runtime.paths, agent, &look) {
         Composer::Empty { busy: false } => wit::Composer::Idle,
         Composer::Empty { busy: true } => wit::Composer::Busy,
         Composer::Draft { .. } => wit::Composer::Draft,
         Composer::Unusable(Hold::Dialog) => wit::Composer::Dialog,
         Composer::Unusable(_) => wit::Composer::Unusable,
     };
-    Ok(wit::Glance { hash: Digest::of(look.screen.last_rows(rows).join("\n").as_bytes()).short().into(), composer })
+    let has_footer = !matches!(composer, wit::Composer::Dialog | wit::Composer::Unusable);
+    let rows = if has_footer { look.screen.rows_to_cursor(rows) } else { look.screen.last_rows(rows) };
+    Ok(wit::Glance { hash: Digest::of(rows.join("\n").as_bytes()).short().into(), composer })
 }
 
 fn staged(project: &Path, patience: std::time::Duration) -> anyhow::Result<Vec<String>> {

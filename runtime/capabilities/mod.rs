@@ -56,6 +56,8 @@ pub struct Effects {
     pub records: Option<records::Records>,
     pub timers: Vec<timer::Request>,
     pub notes: Vec<String>,
+    /// The notes that the user is to be shown.
+    pub warnings: Vec<String>,
     /// Set when it lets a checked message go.
     pub confirmed: bool,
 }
@@ -176,13 +178,23 @@ impl wit::settings::Host for Access {
     }
 }
 
+impl Access {
+    /// The line to keep, unless this call may keep none.
+    fn log_line(&mut self, call: &str, text: &str) -> wasmtime::Result<Option<String>> {
+        self.count_call()?;
+        Spent::check("log lines", self.effects.notes.len() + self.effects.warnings.len() + 1, limits::NOTES)?;
+        let kept = self.scene.is_some() && !self.sealed;
+        self.record(call, None, text.len(), if kept { Outcome::Ok } else { Outcome::Withheld }, Instant::now());
+        Ok(kept.then(|| one_line(text, limits::NOTE_CHARS)))
+    }
+}
+
 impl wit::log::Host for Access {
     fn note(&mut self, text: String) -> wasmtime::Result<()> {
-        self.count_call()?;
-        Spent::check("log lines", self.effects.notes.len() + 1, limits::NOTES)?;
-        let kept = self.scene.is_some() && !self.sealed;
-        self.record("log.note", None, text.len(), if kept { Outcome::Ok } else { Outcome::Withheld }, Instant::now());
-        self.effects.notes.extend(kept.then(|| one_line(&text, limits::NOTE_CHARS)));
-        Ok(())
+        self.log_line("log.note", &text).map(|line| self.effects.notes.extend(line))
+    }
+
+    fn warn(&mut self, text: String) -> wasmtime::Result<()> {
+        self.log_line("log.warn", &text).map(|line| self.effects.warnings.extend(line))
     }
 }

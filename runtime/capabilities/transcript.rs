@@ -31,6 +31,12 @@ impl wit::Host for Access {
         })
     }
 
+    fn background_tasks(&mut self) -> Reply<u32> {
+        self.checked("transcript.background-tasks", Grant::Transcript(TranscriptScope::Turn), |_, scene| {
+            Ok((scene.conversation().background_tasks() as u32, 0))
+        })
+    }
+
     fn current(&mut self) -> Reply<wit::Turn> {
         const CALL: &str = "transcript.current";
         self.checked(CALL, Grant::Transcript(TranscriptScope::Turn), |access, scene| {

@@ -1,15 +1,19 @@
 //! `kibitz halt`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::ui;
 use crate::delivery::gate;
 use crate::paths::Paths;
-use crate::{files, log};
+use crate::{command, files, log};
 
 pub fn cmd_halt(paths: &Paths, off: bool) -> Result<()> {
     let [path, other] = gate::halt_paths(paths);
     let done = if off {
+        ensure!(
+            !command::is_run_by_model(paths),
+            "only the user can end a halt: in a shell of their own, or with `!` between turns"
+        );
         for path in [path, other] {
             files::optional(std::fs::remove_file(&path))
                 .with_context(|| format!("cannot remove {}", path.display()))?;

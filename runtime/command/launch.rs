@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::pair::owner::Caller;
 use crate::process;
@@ -20,6 +20,7 @@ pub fn program(caller: &Caller, args: &[OsString]) -> Result<Option<Command>> {
         free && std::io::stdin().is_terminal(),
         "this starts a program in a tmux pane, so type it at that pane's shell prompt"
     );
+    which::which(program).with_context(|| format!("cannot run {}, so nothing was done", program.display()))?;
     let mut command = Command::new(program);
     command.args(words);
     Ok(Some(command))

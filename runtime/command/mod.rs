@@ -8,12 +8,13 @@ pub mod request;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::conversation::{Conversation, Focus};
 use crate::delivery::state::State;
 use crate::dispatch::{Occasion, dispatch};
 use crate::pair::owner::Caller;
+use crate::paths::Paths;
 use crate::policy::grant::Grant;
 use crate::policy::manifest::Command;
 use crate::policy::{Policies, Policy};
@@ -32,6 +33,16 @@ pub fn all(policies: &Policies) -> impl Iterator<Item = (&Policy, &Command)> {
 
 pub fn find<'a>(policies: &'a Policies, name: &str) -> Option<(&'a Policy, &'a Command)> {
     all(policies).find(|(_, command)| command.name.as_str() == name)
+}
+
+/// Whether this process is a model's tool call, rather than something that the user typed.
+pub fn is_run_by_model(paths: &Paths) -> bool {
+    Caller::session_without_tmux().is_some_and(|(agent, session)| {
+        let stored = SessionFile::peek(paths, agent, &session).unwrap_or_default();
+        let transcript = agent.find_transcript(paths, &session).or(stored.transcript);
+        let runtime = Arc::new(Runtime::new(paths.clone(), Policies(Vec::new())));
+        Conversation::new(&runtime, Some(agent), transcript, stored.ledger, Focus::Back(0)).model_is_acting()
+    })
 }
 
 /// One run of a command.
@@ -74,22 +85,17 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
     // A shell that is older than the last stop is a background task. Nothing says which, so any muted one counts.
     let is_older = |stop| process::job_start().is_some_and(|start| start < stop);
     let in_background = !by_hook && !run.tool && stored.ledger.running_since.is_some_and(is_older);
-    let tasks = if in_background { stored.ledger.running.clone() } else { Vec::new() };
+    let (tasks, known_muted) = (stored.ledger.running.clone(), !stored.ledger.running_muted.is_empty());
     let mut conversation = Conversation::new(runtime, agent, transcript, stored.ledger, focus);
-    ensure!(
-        !tasks.iter().any(|task| conversation.task_muted(task)) || policy.holds(&Grant::MUTED)?,
-        "a muted turn has left a task running, so no background command can run `kibitz {}` for now",
-        run.name
-    );
-    let by_model = by_hook || run.tool || session.is_some() && conversation.model_is_acting();
-    let muted = by_model && (open_muted || conversation.muted());
-    let withheld = muted && !policy.holds(&Grant::MUTED)?;
-    ensure!(!(withheld && run.tool), "this turn is muted, so the tools of {} cannot be used in it", policy.blame());
-    ensure!(
-        !withheld,
-        "this turn is muted, so the model cannot run `kibitz {}` in it; the user can, with `!`",
-        run.name
-    );
+    let left_by_mute = in_background && (known_muted || tasks.iter().any(|task| conversation.task_muted(task)));
+    let by_model = by_hook || run.tool || left_by_mute || session.is_some() && conversation.model_is_acting();
+    let muted = by_model && (open_muted || left_by_mute || conversation.muted());
+    if muted && !policy.holds(&Grant::MUTED)? {
+        let untold = conversation.current().err().filter(|_| !open_muted && !left_by_mute && !conversation.known_muted());
+        let cause = untold.map_or("this turn is muted".into(), |why| format!("kibitz {why:#}. A mute may cover it"));
+        ensure!(!run.tool, "{cause}, so the tools of {} cannot be used in it", policy.blame());
+        bail!("{cause}, so the model cannot run `kibitz {}` in it; the user can, with `!`", run.name);
+    }
 
     let folder = stored.folder.as_deref().unwrap_or(run.cwd);
     let mut scene = Scene::new(conversation, session, seat, folder).context("nothing was done")?;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use crate::agents::steps::{self, Work};
 use crate::agents::turn::{Origin, Prompt, State, Turn};
 use crate::agents::{Agent, Turns};
 use crate::ids::{TaskId, TurnId};
@@ -63,10 +64,14 @@ pub struct Conversation {
     /// How long to wait for the agent to write a turn.
     pub patience: Duration,
     reader: Option<Turns>,
+    /// That of the transcript when the reader opened it.
+    length: u64,
     /// Newest first, as far as they have been read.
     turns: Vec<Turn>,
     /// The prompts of a turn, classified, and whether they mute it.
     classified: BTreeMap<usize, (Vec<Tagged>, bool)>,
+    /// Whether a prompt counts as muted only because a classifier failed.
+    unclassified: bool,
     ancestries: BTreeMap<usize, Result<BTreeSet<usize>, String>>,
     current: Option<Result<View, String>>,
 }
@@ -87,8 +92,10 @@ impl Conversation {
             focus,
             patience: if agent == Some(Agent::Claude) { limits::FLUSH_TIME } else { Duration::ZERO },
             reader: None,
+            length: 0,
             turns: Vec::new(),
             classified: BTreeMap::new(),
+            unclassified: false,
             ancestries: BTreeMap::new(),
             current: None,
         }
@@ -104,7 +111,11 @@ impl Conversation {
         while self.turns.len() <= index {
             let reader = match (&mut self.reader, self.agent, &self.path) {
                 (Some(reader), ..) => reader,
-                (reader, Some(agent), Some(path)) => reader.insert(agent.read_transcript(path)?),
+                (reader, Some(agent), Some(path)) => {
+                    let (turns, length) = agent.open_transcript(path)?;
+                    self.length = length;
+                    reader.insert(turns)
+                }
                 (_, None, _) => bail!("this is not an agent's session, so there is no transcript"),
                 (.., None) => bail!("this session has no transcript yet"),
             };
@@ -112,6 +123,11 @@ impl Conversation {
             self.turns.push(turn.context("cannot read the transcript")?);
         }
         Ok(self.turns.get(index))
+    }
+
+    /// How many were running at the last stop.
+    pub fn background_tasks(&self) -> usize {
+        self.ledger.running.len()
     }
 
     /// Whether the prompt hook has already found the event's turn muted.
@@ -172,15 +188,26 @@ impl Conversation {
         Ok(views)
     }
 
-    /// The turn that has `id`, with all its ids, if it is among the latest.
+    /// The turn that has `id`, with all its ids, if it is among the latest. Of its ancestry it has only the mute.
     pub fn named(&mut self, id: &str) -> Result<Option<(View, Vec<TurnId>)>> {
         for index in 0..limits::RECENT_TURNS {
             let Some(turn) = self.turn(index)? else { break };
             if turn.ids.iter().any(|own| own.as_str() == id) {
-                let ids = turn.ids.clone();
-                return Ok(Some((self.view(index)?, ids)));
+                let (ids, files) = (turn.ids.clone(), turn.files.clone());
+                let view = self.view(index)?;
+                if view.muted && self.unclassified && !ids.iter().any(|id| self.ledger.is_muted(id)) {
+                    bail!("a classifier failed, so it is not known whether the turn is muted");
+                }
+                return Ok(Some((View { prompts: self.classify(index).0.clone(), files, ..view }, ids)));
             }
         }
         Ok(None)
+    }
+
+    /// What the model did in the turn with `ids`. It reads no further than the turns were read, or a turn that was
+    /// running then could seem to have been closed without a reply.
+    pub fn work(&self, ids: &[TurnId]) -> Result<Work> {
+        let Some((agent, path)) = self.agent.zip(self.path.as_ref()) else { return Ok(Work::default()) };
+        steps::read(agent, path, self.length, ids).context("cannot read the transcript")
     }
 }

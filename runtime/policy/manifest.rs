@@ -99,6 +99,8 @@ pub enum SettingKind {
     Count,
     Switch,
     Texts,
+    /// A path that one of these globs covers.
+    File(Vec<String>),
 }
 
 impl SettingKind {
@@ -110,6 +112,7 @@ impl SettingKind {
             Self::Count => "a whole number, zero or more".into(),
             Self::Switch => "true or false".into(),
             Self::Texts => "a list of strings".into(),
+            Self::File(globs) => format!("a path in the project that matches {}", globs.join(" or ")),
         }
     }
 }
@@ -130,6 +133,8 @@ impl Manifest {
             limits::DESCRIPTION_ITEMS
         );
         let about = |text: &str| one_line(text, ABOUT_CHARS);
+        let globs: Vec<_> =
+            description.grants.iter().filter_map(|grant| grant.strip_prefix("files:")).map(about).collect();
         let mut manifest = Self {
             name: description.name.parse()?,
             version: one_line(&description.version, 32),
@@ -174,6 +179,7 @@ impl Manifest {
                     wit::SettingKind::Count => SettingKind::Count,
                     wit::SettingKind::Switch => SettingKind::Switch,
                     wit::SettingKind::Texts => SettingKind::Texts,
+                    wit::SettingKind::File => SettingKind::File(globs.clone()),
                 };
                 Ok(Setting { name: setting.name, kind, about: about(&setting.about) })
             })?,

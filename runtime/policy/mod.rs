@@ -116,6 +116,12 @@ impl Policy {
         let checked = match kind {
             SettingKind::Text => text(value).map(Value::Text),
             SettingKind::Choice(choices) => text(value).filter(|text| choices.contains(text)).map(Value::Text),
+            SettingKind::File(globs) => {
+                let covers = |path: &str, own: &String| own.parse::<glob::Glob>().is_ok_and(|own| own.covers(path));
+                text(value)
+                    .filter(|path| glob::is_plain(path) && globs.iter().any(|own| covers(path, own)))
+                    .map(Value::Text)
+            }
             SettingKind::Count => value.as_integer().and_then(|count| count.try_into().ok()).map(Value::Count),
             SettingKind::Switch => value.as_bool().map(Value::Switch),
             SettingKind::Texts => value.as_array().and_then(|list| list.iter().map(text).collect()).map(Value::Texts),

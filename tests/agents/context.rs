@@ -166,3 +166,31 @@ fn the_meter_agrees_with_what_codexs_model_reported_from_inside_the_sandbox() {
     let results = codex.work("measure", [run("kibitz context")], "Measured.");
     assert!(results[0].contains("context: 129200 tok = 50.0% of 258k"), "{results:?}");
 }
+
+#[test]
+fn a_first_prompt_calls_the_catch_up_off_in_both_agents() {
+    let lab = lab();
+    lab.write("project/.kibitz/handoff.md", "RESUME NOW: old work\n");
+    lab.kibitz(&["policy", "set", "context", "catch_up_seconds", "600"]).ok();
+    for (count, (kind, program)) in [(Claude, "claude"), (Codex, "codex --no-daemon")].into_iter().enumerate() {
+        let agent = lab.agent_in(kind, lab.terminal(&format!("kibitz arm run -- {program}")));
+        agent.turn("new work", "On it.");
+        await_logged(&lab, "autosend=ABORTED reason=user-prompt", count + 1);
+    }
+}
+
+#[test]
+fn claudes_clear_waits_for_its_background_shell_and_its_model_cannot_end_a_halt() {
+    let lab = lab();
+    lab.write("project/.kibitz/handoff.md", "COMPLETE\n");
+    let claude = lab.agent_in(Claude, lab.terminal("claude"));
+    let results = claude.work("halt and go on", [run("kibitz halt && kibitz halt --off")], "Refused.");
+    assert!(results[0].contains("only the user"), "{results:?}");
+    claude.shell("kibitz halt --off && kibitz arm on");
+
+    claude.work("hand off", [lab.background_job("build"), run("kibitz pass && kibitz clear")], "Handed off.");
+    await_logged(&lab, "clear=WAITING", 1);
+    assert_eq!(logged(&lab, " typed"), 0);
+    lab.finish_job("build");
+    await_logged(&lab, "clear=DONE", 1);
+}

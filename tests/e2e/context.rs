@@ -274,10 +274,15 @@ fn beats(world: &World, count: usize) {
 }
 
 #[test]
-fn a_still_pane_is_nudged_but_not_at_a_dialog() {
+fn a_still_pane_is_nudged_though_its_status_line_ticks_but_not_at_a_dialog() {
     let (world, claude) = armed();
     // The first look only notes the screen.
-    beats(&world, 4);
+    for minute in 0..4 {
+        beats(&world, 1);
+        // A status line with a clock in it, below the composer.
+        fs::write(claude.pane.format("#{pane_tty}"), format!("\x1b7\x1b[2B\x1b[150G12:0{minute}\x1b8")).unwrap();
+        claude.pane.await_text(&format!("12:0{minute}"));
+    }
     assert!(!log(&world).contains("nudge="));
     beats(&world, 1);
     assert_mentions(&claude.await_prompts(1)[0], &["[kibitz from:kibitz] This pane has been still"]);
@@ -345,4 +350,92 @@ fn the_mode_carries_over_a_clear_only_in_an_armed_pane() {
     claude.kibitz(&["arm", "off"]).ok();
     claude.request(Request::Clear);
     assert_eq!(claude.kibitz(&["mode"]).ok(), usual);
+}
+
+#[test]
+fn unattended_work_is_reviewed_and_the_answer_to_the_review_is_not() {
+    let world = enabled();
+    let (host, reviewer) = world.pair(Kind::Claude, Kind::Codex);
+    host.kibitz(&["arm", "on"]).ok();
+    host.request(Request::Clear);
+    world.advance_clock(4);
+    host.await_prompt_with("Read the handoff");
+    assert_mentions(&reviewer.await_prompts(1)[0], &["Read the handoff", "CLAUDE:"]);
+    reviewer.kibitz(&["send", "[kibitz from:kibitz] look again"]).ok();
+    host.await_prompt_with("look again");
+    wait_until("the answer to the review", || log(&world).contains("an answer to the other agent"));
+    host.turn("last", "Last.");
+    assert_mentions(&reviewer.await_prompts(2)[1], &["Last."]);
+}
+
+#[test]
+fn a_clear_waits_for_the_background_task_of_an_earlier_turn() {
+    let (world, claude) = armed();
+    claude.submit("build it");
+    claude.request(Request::Launch("build".into()));
+    claude.finish("Building.");
+    ask_for_clear(&claude);
+    claude.finish("Handed off.");
+    world.advance_clock(3);
+    await_logged(&world, "clear=WAITING reason=background-task");
+    assert_eq!(claude.input(), "");
+    claude.request(Request::Wake { task: "build".into(), finished: true });
+    claude.finish("Built.");
+    await_logged(&world, "clear=DONE");
+}
+
+#[test]
+fn a_turn_that_cannot_be_traced_is_refused_for_that_reason() {
+    let (_world, claude) = armed();
+    claude.request(Request::Wake { task: "from-before-the-clear".into(), finished: true });
+    let refusal = claude.tool("kibitz pass").command.unwrap().fails(1);
+    assert!(refusal.contains("no turn in the transcript launched") && !refusal.contains("is muted"), "{refusal}");
+}
+
+#[test]
+fn a_clear_that_is_called_off_is_told_once() {
+    let (_world, claude) = armed();
+    ask_for_clear(&claude);
+    claude.finish("Handed off.");
+    assert_mentions(claude.turn("wait /mute", "Waiting.").system_messages(), &["cycle 1 was called off (user-prompt)"]);
+    assert_eq!(claude.turn("go on", "Going.").system_messages(), "");
+}
+
+#[test]
+fn the_model_can_halt_and_only_the_user_can_end_it() {
+    let world = enabled();
+    for agent in Kind::ALL.map(|kind| world.agent(kind)) {
+        agent.submit("work");
+        agent.tool("kibitz halt").command.unwrap().ok();
+        assert_mentions(agent.tool("kibitz halt --off").command.unwrap().fails(1), &["only the user"]);
+        assert!(world.state_dir().join("STOP").exists());
+        agent.finish("Halted.");
+        agent.shell("kibitz halt --off").ok();
+    }
+}
+
+#[test]
+fn disabling_the_policy_disarms_every_pane() {
+    let (world, claude) = armed();
+    world.policy(&["disable", "context"]).ok();
+    world.configure("policy.context.enabled = true");
+    assert_mentions(claude.kibitz(&["arm", "status"]).ok(), &["is unarmed"]);
+}
+
+#[test]
+fn arm_run_of_a_program_that_does_not_exist_changes_nothing() {
+    let world = enabled();
+    let pane = world.window("exec /bin/sh");
+    pane.enter("kibitz arm on >/dev/null; kibitz arm run -- claud; kibitz arm status");
+    pane.await_text("is armed\n");
+    assert_mentions(pane.screen(), &["cannot run claud, so nothing was done"]);
+}
+
+#[test]
+fn a_handoff_that_the_policy_could_not_read_is_refused_as_a_setting() {
+    let world = enabled();
+    for path in ["notes.md", ".kibitz/notes.txt", ".kibitz/../notes.md"] {
+        assert_mentions(world.policy(&["set", "context", "handoff", path]).fails(1), &[".kibitz/*.md"]);
+    }
+    world.policy(&["set", "context", "handoff", ".kibitz/notes.md"]).ok();
 }

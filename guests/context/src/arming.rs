@@ -52,7 +52,12 @@ pub fn run(context: &Context, args: &[&str], by_model: bool) -> Result<Outcome> 
     match (args, pane.facts.processes.first()) {
         (["on"], _) => set(&pane, Some(FOR_GOOD)).and_then(|()| heartbeat::ensure(&pane))?,
         (["off"], _) => set(&pane, None)?,
-        (["run", "--", _, ..], Some(process)) if !by_model => set(&pane, Some(process))?,
+        (["run", "--", _, ..], Some(process)) if !by_model => {
+            // `arm on` outlasts any program, and must outlast one that fails to start.
+            if !matches!(marker(&pane)?, Marker::Valid { for_good: true }) {
+                set(&pane, Some(process))?;
+            }
+        }
         ([] | ["status"], _) => {}
         _ => return Ok(refuse(2, &format!("usage: kibitz arm {USAGE}"))),
     }
@@ -81,7 +86,9 @@ fn status(pane: &Pane) -> Result<String> {
         Marker::Valid { for_good: true } => "armed".into(),
         Marker::Valid { for_good: false } => "armed until its program exits".into(),
         Marker::Stale(why) => format!("unarmed (stale marker: {why})"),
-        Marker::Absent if was_armed()? => format!("unarmed (stale marker: it was for a {id} of another tmux server)"),
+        Marker::Absent if was_armed()? => format!(
+            "unarmed (stale marker: it was for a {id} of another tmux server, or the policy was disabled since)"
+        ),
         Marker::Absent => "unarmed".into(),
     };
     let halted = if send::halted()? { "; halted, so nothing is typed until `kibitz halt --off`" } else { "" };

@@ -4,7 +4,7 @@ use kibitz_sdk::*;
 
 use crate::config::{CLEAR_DELAY, PASS_LIFE};
 use crate::handoff::{self, Handoff};
-use crate::pane::{Pane, log_decision, stashed, submitted, wake_after};
+use crate::pane::{Pane, log_decision, stashed, wake_after};
 use crate::{arming, meter, refuse, subagent};
 
 pub const NOTE: &str = "clear";
@@ -20,6 +20,8 @@ enum Stage {
     Queued,
     /// It has been let go, and only a new session shows that it worked.
     Confirmed,
+    /// A background task was running when its time came, so it waits for the next stop.
+    Parked,
 }
 
 /// The one clear that a pane may have under way.
@@ -37,7 +39,8 @@ struct Request {
 impl Request {
     fn load() -> Result<Option<Self>> {
         let parse = |[session, time, handoff, stage, mid_turn, heard]: [String; 6]| {
-            let stage = *[Stage::Delayed, Stage::Queued, Stage::Confirmed].get(stage.parse::<usize>().ok()?)?;
+            let stage =
+                *[Stage::Delayed, Stage::Queued, Stage::Confirmed, Stage::Parked].get(stage.parse::<usize>().ok()?)?;
             Some(Self {
                 session,
                 time: time.parse().ok()?,
@@ -77,12 +80,22 @@ fn end(pane: &Pane, result: &str, reason: &str) -> Result<()> {
     Ok(stash::delete(Scope::Pane, REQUEST)?)
 }
 
+fn cycles() -> Result<u64> {
+    Ok(stash::get(Scope::Pane, CYCLES)?.and_then(|count| count.parse().ok()).unwrap_or(0))
+}
+
+/// The model was told that the clear would come, so someone has to hear that it will not.
+fn call_off(pane: &Pane, reason: &str) -> Result<()> {
+    log::warn(&format!("the /clear of cycle {} was called off ({reason}), so the conversation stays", cycles()?));
+    end(pane, "ABORTED", reason)
+}
+
 /// Why a handoff that had `hash` at `time` can no longer be relied on.
 fn staleness(time: u64, hash: &str) -> Result<Option<&'static str>> {
     Ok(if facts::now()?.checked_sub(time).is_none_or(|age| age > PASS_LIFE.millis()) {
         Some("expired")
     } else {
-        Handoff::readable().is_none_or(|handoff| handoff.hash() != hash).then_some("handoff-changed")
+        (handoff::hash() != hash).then_some("handoff-changed")
     })
 }
 
@@ -146,22 +159,25 @@ pub fn request(context: &Context, by_model: bool) -> Result<Outcome> {
     Request { session: pane.session().into(), time: now, handoff, stage: Stage::Delayed, mid_turn: by_model, heard }
         .save()?;
     stash::delete(Scope::Session, TOKEN)?;
-    let cycle = 1 + stash::get(Scope::Pane, CYCLES)?.and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+    let cycle = 1 + cycles()?;
     stash::put(Scope::Pane, CYCLES, &cycle.to_string())?;
     pane.log("clear", "ACCEPTED", &format!("gates-passed cycle={cycle} context={}", meter::brief()));
     Ok(Outcome::print(&format!(
-        "[kibitz] cycle {cycle}: /clear will be typed once this turn is over. End the turn now."
+        "[kibitz] cycle {cycle}: /clear will be typed once this turn is over and no background task is running. End the turn now."
     )))
 }
 
 pub fn due(pane: &Pane) -> Result<()> {
-    let Some(request) = Request::of_session(pane)?.filter(|request| request.stage == Stage::Delayed) else {
+    let Some(request) =
+        Request::of_session(pane)?.filter(|request| matches!(request.stage, Stage::Delayed | Stage::Parked))
+    else {
         return Ok(());
     };
     if let Some(reason) = request.objection(pane)? {
-        return end(pane, "ABORTED", reason);
+        return call_off(pane, reason);
     }
     match request.due().saturating_sub(facts::now()?) {
+        _ if request.stage == Stage::Parked => Ok(()),
         0 => {
             send::clear(&format!("{NOTE} {}", request.time))?;
             Request { stage: Stage::Queued, ..request }.save()
@@ -172,23 +188,33 @@ pub fn due(pane: &Pane) -> Result<()> {
 
 /// Goes through the gates again, with the keys about to be typed.
 pub fn confirm(pane: &Pane, time: &str) -> Result<()> {
-    let current = |request: &Request| request.stage != Stage::Delayed && request.time.to_string() == time;
+    let current = |request: &Request| {
+        matches!(request.stage, Stage::Queued | Stage::Confirmed) && request.time.to_string() == time
+    };
     let Some(request) = Request::of_session(pane)?.filter(current) else { return Ok(()) };
     // A stop that another policy blocked was no end, and the user may have cut short what followed.
     let unfinished = request.mid_turn || transcript::current().is_ok_and(|turn| turn.state == State::Interrupted);
     match request.objection(pane)?.or(unfinished.then_some("turn-interrupted")) {
-        Some(reason) => end(pane, "ABORTED", reason),
+        Some(reason) => call_off(pane, reason),
+        // Its report would wake a session that knows nothing of it.
+        None if transcript::background_tasks()? > 0 => {
+            pane.log("clear", "WAITING", "background-task");
+            wake_after((request.time + PASS_LIFE.millis() + 1).saturating_sub(facts::now()?), NOTE)?;
+            Request { stage: Stage::Parked, ..request }.save()
+        }
         None => Request { stage: Stage::Confirmed, ..request }.save().and_then(|()| Ok(send::confirm()?)),
     }
 }
 
-/// What the user says after the handoff was written is in no handoff. Other messages only delay the clear.
-pub fn prompted(pane: &Pane) -> Result<()> {
+/// What the user says after the handoff was written is in no handoff.
+pub fn user_prompted(pane: &Pane) -> Result<()> {
     let Some(request) = Request::of_session(pane)? else { return Ok(()) };
-    match submitted().map(|prompt| prompt.origin) {
-        Some(Origin::Peer | Origin::WakeUp) => Request { mid_turn: true, ..request }.save(),
-        _ => end(pane, "ABORTED", "user-prompt"),
-    }
+    call_off(pane, request.objection(pane)?.unwrap_or("user-prompt"))
+}
+
+/// At any other prompt: the clear waits for that turn to end.
+pub fn delay(pane: &Pane) -> Result<()> {
+    Request::of_session(pane)?.map_or(Ok(()), |request| Request { mid_turn: true, ..request }.save())
 }
 
 fn prompts_heard() -> Option<usize> {
@@ -196,17 +222,24 @@ fn prompts_heard() -> Option<usize> {
 }
 
 pub fn stopped(pane: &Pane) -> Result<()> {
-    let Some(request) = Request::of_session(pane)?.filter(|request| request.mid_turn) else { return Ok(()) };
-    match prompts_heard() {
-        Some(heard) if heard <= request.heard => Request { mid_turn: false, ..request }.save(),
-        _ => end(pane, "ABORTED", "user-prompt"),
+    let Some(mut request) = Request::of_session(pane)? else { return Ok(()) };
+    if request.mid_turn && prompts_heard().is_none_or(|heard| heard > request.heard) {
+        return call_off(pane, "user-prompt");
     }
+    if request.stage == Stage::Parked {
+        request.stage = Stage::Delayed;
+        wake_after(0, NOTE)?;
+    }
+    Request { mid_turn: false, ..request }.save()
 }
 
-pub fn session_started(pane: &Pane, source: &str) -> Result<()> {
+/// If this session is the outcome of a clear, gives the hash of the handoff that passed.
+pub fn session_started(pane: &Pane, source: &str) -> Result<Option<String>> {
     match Request::load()? {
-        Some(request) if request.stage == Stage::Confirmed && source == "clear" => end(pane, "DONE", "new-session"),
-        Some(_) => end(pane, "ABORTED", "session-restarted"),
-        None => Ok(()),
+        Some(request) if request.stage == Stage::Confirmed && source == "clear" => {
+            end(pane, "DONE", "new-session").map(|()| Some(request.handoff))
+        }
+        Some(_) => call_off(pane, "session-restarted").map(|()| None),
+        None => Ok(None),
     }
 }

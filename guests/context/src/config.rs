@@ -12,6 +12,7 @@ pub const CLEAR_DELAY: Key<u64> = Key("clear_seconds", 3, "The least time from `
 pub const PASS_LIFE: Key<u64> = Key("pass_seconds", 1800, "How long a pass lasts, and how long a clear may wait");
 pub const BEAT: Key<u64> = Key("heartbeat_seconds", 300, "Between looks at an armed pane; 0 turns nudges off");
 pub const STILL_BEATS: Key<u64> = Key("heartbeat_checks", 4, "Looks that find no change before a nudge");
+pub const NUDGES: Key<u64> = Key("nudges", 3, "The most nudges without a change to the handoff or a prompt of yours");
 pub const UNREAD_LIFE: Key<u64> = Key("unread_seconds", 600, "How long an unread count is shown");
 pub const DEAF_AFTER: Key<u64> = Key("deaf_seconds", 600, "How long news may wait with no watcher before a warning");
 
@@ -33,12 +34,12 @@ pub const NUDGE: Key<&str> = Key(
 
 pub fn declare(mut description: Description) -> Description {
     for Key(name, default, about) in
-        [WINDOW, CATCH_UP_DELAY, CLEAR_DELAY, PASS_LIFE, BEAT, STILL_BEATS, UNREAD_LIFE, DEAF_AFTER]
+        [WINDOW, CATCH_UP_DELAY, CLEAR_DELAY, PASS_LIFE, BEAT, STILL_BEATS, NUDGES, UNREAD_LIFE, DEAF_AFTER]
     {
         description = description.setting(name, SettingKind::Count, &format!("{about} (default {default})"));
     }
-    let texts = [HANDOFF, CATCH_UP, NUDGE].into_iter();
-    texts.fold(description, |all, Key(name, _, about)| all.setting(name, SettingKind::Text, about))
+    let texts = [(HANDOFF, SettingKind::File), (CATCH_UP, SettingKind::Text), (NUDGE, SettingKind::Text)].into_iter();
+    texts.fold(description, |all, (Key(name, _, about), kind)| all.setting(name, kind, about))
 }
 
 impl Key<u64> {

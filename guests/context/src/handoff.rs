@@ -41,6 +41,11 @@ impl Handoff {
     }
 }
 
+/// The hash of the handoff as it is now, or a word that is no hash if there is none.
+pub fn hash() -> String {
+    Handoff::readable().map_or("none".into(), |handoff| handoff.hash())
+}
+
 /// Absolute, since the agent may be working in a subfolder.
 pub fn path() -> Result<String> {
     Ok(format!("{}/{}", facts::paths()?.project, HANDOFF.get()))

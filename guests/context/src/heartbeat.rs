@@ -2,13 +2,16 @@
 
 use kibitz_sdk::*;
 
-use crate::config::{self, BEAT, STILL_BEATS};
+use crate::config::{self, BEAT, NUDGES, STILL_BEATS};
 use crate::handoff::{self, Handoff, Opening};
+use crate::lead::{self, Lead};
 use crate::pane::{Pane, stashed, wake_after};
 use crate::{arming, meter};
 
 pub const NUDGE: &str = "nudge";
 const KEY: &str = "heartbeat";
+/// In the session's stash: a handoff's hash, and how many nudges have been queued while it had that.
+const TALLY: &str = "nudges";
 const ROWS: u32 = 40;
 /// In place of the screen's hash when the next look only notes it.
 const UNSEEN: &str = "-";
@@ -73,22 +76,44 @@ pub fn tick(pane: &Pane, note: &str) -> Result<()> {
     if beat.still < STILL_BEATS.get().max(1) {
         return Beat { screen: glance.hash, ..beat }.schedule(now);
     }
-    match objection(pane, &glance)? {
+    let (hash, sent) = tally()?;
+    match objection(pane, &glance)?.or((sent >= NUDGES.get()).then_some("no-progress")) {
         Some(reason) => pane.log(NUDGE, "SKIPPED", reason),
         None => {
             let (text, nonce) = (handoff::prompt(&config::NUDGE)?, nonce()?);
             let deaf = if meter::inbox_is_deaf()? { " News is waiting unheard: restart `kibitz watch`." } else { "" };
             pane.queue(format!("{text}{deaf} (nudge {nonce})"), &format!("{NUDGE} {}", glance.hash))?;
+            stash::put(Scope::Session, TALLY, &format!("{hash} {}", sent + 1))?;
             pane.log(NUDGE, "QUEUED", &format!("still nonce={nonce}"));
         }
     }
     Beat::afresh(pane, now).schedule(now)
 }
 
+fn tally() -> Result<(String, u64)> {
+    let hash = handoff::hash();
+    let sent = stashed(Scope::Session, TALLY)?.filter(|[counted, _]| *counted == hash);
+    Ok((hash, sent.and_then(|[_, sent]| sent.parse().ok()).unwrap_or(0)))
+}
+
+pub fn user_prompted() -> Result<()> {
+    if stash::get(Scope::Session, TALLY)?.is_some() {
+        stash::delete(Scope::Session, TALLY)?;
+    }
+    Ok(())
+}
+
 fn objection(pane: &Pane, glance: &Glance) -> Result<Option<&'static str>> {
     let complete = || Handoff::readable().is_some_and(|handoff| handoff.opening() == Some(Opening::Complete));
     Ok(pane.objection()?.or(match glance.composer {
-        Composer::Idle => complete().then_some("handoff-complete"),
+        Composer::Idle if complete() => Some("handoff-complete"),
+        Composer::Idle if lead::current()? == Lead::Stray => Some("handoff-changed"),
+        Composer::Idle => match transcript::current() {
+            Ok(turn) if turn.state == State::Interrupted => Some("turn-interrupted"),
+            // Whether the user stopped it cannot be seen.
+            Err(Refusal::Muted) => Some("turn-muted"),
+            _ => None,
+        },
         Composer::Busy => Some("busy"),
         Composer::Draft => Some("draft"),
         Composer::Dialog => Some("dialog"),

@@ -6,6 +6,7 @@ mod clear;
 mod config;
 mod handoff;
 mod heartbeat;
+mod lead;
 mod meter;
 mod pane;
 mod subagent;
@@ -80,7 +81,7 @@ impl Policy for ContextPolicy {
                 _ => {}
             },
             Event::PreTool(call) => subagent::saw(&call)?,
-            Event::Prompt => in_pane(&context, |pane| clear::prompted(pane).and_then(|()| pane.settle()))?,
+            Event::Prompt => in_pane(&context, prompted)?,
             Event::Stop(_) => in_pane(&context, |pane| clear::stopped(pane).and_then(|()| heartbeat::ensure(pane)))?,
             Event::Timer(note) => in_pane(&context, |pane| match note.as_str() {
                 catch_up::NOTE => catch_up::due(pane),
@@ -99,11 +100,30 @@ fn in_pane(context: &Context, act: impl FnOnce(&Pane) -> Result<()>) -> Result<(
     Pane::own(context)?.map_or(Ok(()), |pane| act(&pane))
 }
 
+fn prompted(pane: &Pane) -> Result<()> {
+    // One that is muted, or cannot be told, is taken for the user's.
+    let prompt = transcript::current().ok().and_then(|mut turn| turn.prompts.pop());
+    match prompt.filter(|prompt| matches!(prompt.origin, Origin::Peer | Origin::WakeUp)) {
+        Some(prompt) if prompt.is_from_kibitz() => {
+            pane.settle()?;
+            catch_up::arrived()?;
+            clear::delay(pane)
+        }
+        Some(_) => clear::delay(pane),
+        None => {
+            clear::user_prompted(pane)?;
+            catch_up::user_prompted(pane)?;
+            heartbeat::user_prompted()?;
+            lead::user_prompted()
+        }
+    }
+}
+
 fn before_typing(pane: &Pane, note: &str) -> Result<()> {
     match note.split_once(' ') {
         Some((clear::NOTE, request)) => clear::confirm(pane, request),
         Some((heartbeat::NUDGE, screen)) => heartbeat::confirm(pane, screen),
-        _ => pane.confirm(catch_up::ACTION, pane.objection()?),
+        _ => catch_up::confirm(pane),
     }
 }
 

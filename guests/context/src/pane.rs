@@ -6,7 +6,6 @@ use crate::arming;
 
 /// The action whose prompt has been let go, and not yet been seen to arrive.
 const AWAITED: &str = "awaited";
-const HEADER: &str = "[kibitz from:kibitz]";
 
 pub struct Pane<'a> {
     pub context: &'a Context,
@@ -27,11 +26,6 @@ pub fn wake_after(delay: u64, note: &str) -> Result<()> {
 /// The words stashed under `key`, if there are `N` of them.
 pub fn stashed<const N: usize>(scope: Scope, key: &str) -> Result<Option<[String; N]>> {
     Ok(stash::get(scope, key)?.and_then(|text| text.split(' ').map(String::from).collect::<Vec<_>>().try_into().ok()))
-}
-
-/// The prompt of this `prompt` event, unless it is muted or cannot be told.
-pub fn submitted() -> Option<Prompt> {
-    transcript::current().ok()?.prompts.pop()
 }
 
 impl<'a> Pane<'a> {
@@ -65,10 +59,9 @@ impl<'a> Pane<'a> {
         Ok(())
     }
 
-    /// At a prompt: logs the success of the one that was awaited, if this is it.
+    /// At a prompt of kibitz's own: logs the success of the one that was awaited.
     pub fn settle(&self) -> Result<()> {
-        let ours = |_: &String| submitted().is_some_and(|prompt| prompt.text.trim_start().starts_with(HEADER));
-        if let Some(action) = stash::get(Scope::Pane, AWAITED)?.filter(ours) {
+        if let Some(action) = stash::get(Scope::Pane, AWAITED)? {
             stash::delete(Scope::Pane, AWAITED)?;
             self.log(&action, "DONE", "submitted");
         }

@@ -64,6 +64,7 @@ impl Rig {
     fn start(&mut self, source: &str) -> Outcome {
         if source != "compact" {
             self.host.session.push('x');
+            self.host.stash.retain(|(scope, _), _| *scope != Scope::Session);
         }
         self.notice("session-start", source)
     }
@@ -221,7 +222,7 @@ fn a_catch_up_is_logged_as_done_only_once_it_is_submitted() {
     rig.start("startup");
     rig.wait(4);
     assert_eq!(rig.typed, [format!("Recall, then see {}/{HANDOFF}", rig.host.folders.project)]);
-    rig.prompt("something else", Origin::User);
+    rig.prompt("[kibitz from:codex] something else", Origin::Peer);
     assert!(!rig.host.notes.concat().contains("DONE"));
     rig.prompt("[kibitz from:kibitz] Recall", Origin::Peer);
     rig.assert_logged("session=sessionx pane=%0 autosend=DONE reason=submitted");
@@ -375,6 +376,8 @@ fn any_doubt_calls_a_clear_off_during_its_delay_and_while_it_is_held() {
         rig.wait(10);
         assert!(!rig.typed.contains(&"/clear".into()), "{reason}");
         rig.assert_logged(&format!("clear=ABORTED reason={reason}"));
+        rig.prompt("what happened?", Origin::User);
+        assert!(matches!(&rig.host.warnings[..], [told] if told.contains(reason)), "{:?}", rig.host.warnings);
     }
 }
 
@@ -418,7 +421,7 @@ fn a_still_pane_is_nudged_every_twenty_minutes_with_a_new_nonce() {
 
 #[test]
 fn there_is_no_nudge_without_need_or_leave() {
-    let cases: [Change; 7] = [
+    let cases: [Change; 9] = [
         |rig| rig.host.screen.composer = Composer::Dialog,
         |rig| rig.host.screen.composer = Composer::Draft,
         |rig| rig.host.screen.composer = Composer::Busy,
@@ -426,6 +429,8 @@ fn there_is_no_nudge_without_need_or_leave() {
         |rig| rig.host.halted = true,
         |rig| drop(rig.run("arm off")),
         |rig| rig.host.screen.hash.push('x'),
+        |rig| rig.host.turns[0].state = State::Interrupted,
+        |rig| rig.host.turns[0].muted = true,
     ];
     // Before the nudge is due, and when it has been queued.
     for (change, minutes) in cases.into_iter().flat_map(|change| [(change, 18), (change, 21)]) {
@@ -437,4 +442,96 @@ fn there_is_no_nudge_without_need_or_leave() {
         rig.wait(15 * MINUTE);
         assert_eq!(rig.typed, [""; 0]);
     }
+}
+
+#[test]
+fn a_prompt_of_the_users_calls_a_catch_up_off_during_its_delay_and_while_it_is_held() {
+    for (origin, catch_ups) in [(Origin::User, 0), (Origin::Command, 0), (Origin::Peer, 1)] {
+        for (source, after) in [("startup", 0), ("clear", 1), ("clear", 10)] {
+            let mut rig = Rig::armed();
+            rig.held = true;
+            rig.start(source);
+            rig.wait(after);
+            rig.prompt("do this instead", origin);
+            rig.write(HANDOFF, "RESUME NOW: the rest of that");
+            rig.held = false;
+            rig.wait(MINUTE);
+            assert_eq!(rig.typed.len(), catch_ups, "{origin:?} after {after} s");
+        }
+    }
+}
+
+#[test]
+fn a_compaction_leads_back_to_the_handoff_only_if_that_is_newer_than_the_users_request() {
+    let mut rig = Rig::armed();
+    rig.prompt("another job", Origin::User);
+    assert!(matches!(rig.start("compact"), Outcome::Context(text) if text.contains("older than the user's latest")));
+    rig.wait(MINUTE);
+    assert!(rig.typed.is_empty());
+    rig.write(HANDOFF, "RESUME NOW: the rest of that job");
+    rig.start("compact");
+    rig.wait(MINUTE);
+    assert_eq!(rig.typed.len(), 1);
+}
+
+#[test]
+fn a_clear_waits_for_background_tasks_but_not_for_ever() {
+    for (minutes, clears) in [(10, 1), (31, 0)] {
+        let mut rig = Rig::clearing();
+        rig.host.background_tasks = 1;
+        rig.wait(minutes * MINUTE);
+        assert!(!rig.typed.contains(&"/clear".into()));
+        assert_eq!(rig.host.warnings.concat().contains("expired"), clears == 0);
+        rig.prompt("", Origin::WakeUp);
+        rig.host.background_tasks = 0;
+        rig.event(Event::Stop(false));
+        rig.wait(MINUTE);
+        assert_eq!(rig.typed.iter().filter(|text| *text == "/clear").count(), clears);
+    }
+}
+
+#[test]
+fn nudges_end_after_three_until_the_handoff_changes_or_the_user_speaks() {
+    let mut rig = Rig::armed();
+    let changes: [Change; 3] = [
+        |rig| rig.host.machine.files.clear(),
+        |rig| rig.write(HANDOFF, "RESUME NOW: x"),
+        |rig| rig.prompt("go", Origin::User),
+    ];
+    for change in changes {
+        change(&mut rig);
+        rig.wait(300 * MINUTE);
+        assert_eq!(std::mem::take(&mut rig.typed).len(), 3);
+    }
+    rig.assert_logged("nudge=SKIPPED reason=no-progress");
+}
+
+#[test]
+fn a_cleared_pane_never_takes_up_a_handoff_that_another_pane_wrote() {
+    // Before the new session starts, during the catch-up's delay, and while it is held.
+    for after in [None, Some(1), Some(10)] {
+        let mut rig = Rig::clearing();
+        rig.wait(3);
+        rig.held = true;
+        if let Some(seconds) = after {
+            rig.start("clear");
+            rig.wait(seconds);
+        }
+        rig.write(HANDOFF, "RESUME NOW: the other pane's work");
+        if after.is_none() {
+            assert!(matches!(rig.start("clear"), Outcome::Context(text) if text.contains("ask the user")));
+        }
+        rig.held = false;
+        rig.wait(60 * MINUTE);
+        assert_eq!(rig.typed, ["/clear"]);
+        assert!(matches!(&rig.host.warnings[..], [told] if told.contains("no longer the handoff that it passed")));
+    }
+}
+
+#[test]
+fn arm_on_outlasts_a_later_arm_run() {
+    let mut rig = Rig::armed();
+    rig.run("arm run -- claud");
+    rig.pane().processes = vec!["another".into()];
+    assert_eq!(rig.run("arm status").stdout, "[kibitz] pane %0 is armed\n");
 }

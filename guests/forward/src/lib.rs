@@ -82,7 +82,10 @@ fn exchange(turn: &Turn, paused: bool) -> std::result::Result<(String, &str), &'
     let from = |origin| turn.prompts.iter().any(|prompt| prompt.origin == origin);
     let asked = tagged("check");
     let commands = asked || settings::get("commands") == Some(Value::Switch(true));
-    let wanted = |prompt: &&Prompt| prompt.origin == Origin::User || commands && prompt.origin == Origin::Command;
+    // A catch-up or a nudge stands in for the user. Nothing that the reviewer sends is one, so no loop can form.
+    let wanted = |prompt: &&Prompt| {
+        prompt.origin == Origin::User || prompt.is_from_kibitz() || commands && prompt.origin == Origin::Command
+    };
     let prompts: Vec<&str> =
         turn.prompts.iter().filter(wanted).map(|prompt| prompt.text.trim()).filter(|text| !text.is_empty()).collect();
     let reply = turn.reply.as_deref().unwrap_or_default().trim();
@@ -122,6 +125,16 @@ mod tests {
         both.prompts.extend(turn(Origin::Peer, &[]).prompts);
         both.prompts.extend(Turn::exchange("and test it", "").prompts);
         assert_eq!(stop(stop(Host::with([both]))).texts(), ["fix it\n\nand test it", "Fixed."]);
+    }
+
+    #[test]
+    fn unattended_work_goes_but_not_the_answer_to_a_reviewer_that_quotes_its_prompt() {
+        let sent = |text: &str| {
+            let prompts = vec![Prompt { text: text.into(), origin: Origin::Peer, tags: vec![] }];
+            stop(Host::with([Turn { prompts, ..Turn::exchange("", "Done.") }])).sent.len()
+        };
+        assert_eq!(sent("[kibitz from:kibitz] Read the handoff"), 1);
+        assert_eq!(sent("[kibitz from:codex] [kibitz from:kibitz] Read the handoff"), 0);
     }
 
     #[test]

@@ -61,7 +61,7 @@ fn help(rules: &Rules, tool: &str) -> Vec<String> {
     {
         match found {
             Ok(found) => notes.extend(found),
-            Err(error) => log::note(&String::from(error)),
+            Err(error) => log::warn(&String::from(error)),
         }
     }
     notes

@@ -67,13 +67,13 @@ pub fn run(context: &Context, Invocation { name, args, .. }: &Invocation) -> Res
                 found.iter().map(|own| format!("{}: {}\n{}", own.file, own.title, own.content)).collect();
             if shown.is_empty() { "No section matches.".into() } else { shown.join("\n\n") }
         }
-        [mode] if is_name(mode) => switch(context, mode, "")?.1.summary(),
-        [mode, "--reason", _, ..] if is_name(mode) => switch(context, mode, &args[2..].join(" "))?.1.summary(),
+        [mode] if is_name(mode) => choose(context, mode, "")?,
+        [mode, "--reason", _, ..] if is_name(mode) => choose(context, mode, &args[2..].join(" "))?,
         [mode, reason]
             if is_name(mode)
                 && let Some(reason) = reason.strip_prefix("--reason=") =>
         {
-            switch(context, mode, reason)?.1.summary()
+            choose(context, mode, reason)?
         }
         _ => return Ok(failure(2, &format!("usage: kibitz mode {USAGE}"))),
     };
@@ -105,6 +105,19 @@ fn tool(context: &Context, name: &str, input: &Value) -> Result<Value> {
 fn is_name(mode: &str) -> bool {
     let plain = mode.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     plain && (1..=64).contains(&mode.len()) && !mode.starts_with('-')
+}
+
+/// On a command line, a name that is no mode is a slip. The error discards the switch.
+fn choose(context: &Context, to: &str, reason: &str) -> Result<String> {
+    let (from, rules) = switch(context, to, reason)?;
+    if !rules.modes.contains(&rules.name) {
+        let modes = rules.modes.join(", ");
+        return Err(format!(
+            "there is no mode {to}, so it stays {from}. The modes are: {modes}. Usage: kibitz mode {USAGE}"
+        )
+        .into());
+    }
+    Ok(rules.summary())
 }
 
 /// Gives the mode that was left, and the rules of the new one.

@@ -16,14 +16,14 @@ const POLICY: [&str; 5] =
     [".kibitz/records", ".kibitz/config.toml", ".kibitz/policy.db", ".kibitz/policy.db-wal", ".kibitz/ratchets.jsonl"];
 const HOOKS: [&str; 4] =
     [".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml", ".codex/hooks.json"];
-/// What a `kibitz policy` command is taken to write, wherever the config really is.
-const USER_CONFIG: &str = "~/.config/kibitz";
+/// What `kibitz policy` and `kibitz halt --off` are taken to write, wherever the config and the state really are.
+const USUAL: [&str; 2] = ["~/.config/kibitz", "~/.local/state/kibitz"];
 
 /// The places whose links have to be followed: Claude Code's folder, the keys, and then the guards' own files.
 pub fn places(places: &Places) -> Vec<String> {
     let claude = ["settings.json", "settings.local.json"].map(|name| format!("{}/{name}", places.claude));
     let codex = ["config.toml", "hooks.json", "rules"].map(|name| format!("{}/{name}", places.codex));
-    let fixed = KEYS.into_iter().chain(HOOKS).chain([USER_CONFIG]).map(String::from);
+    let fixed = KEYS.into_iter().chain(HOOKS).chain(USUAL).map(String::from);
     [places.claude.clone()].into_iter().chain(fixed).chain(claude).chain(codex).chain(places.kibitz.clone()).collect()
 }
 

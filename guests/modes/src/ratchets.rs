@@ -34,6 +34,12 @@ impl Ratchet {
 pub fn best(tool: &str, mode: &str) -> Result<Option<String>> {
     let text = crate::in_file(FILE, files::read(FILE))?.unwrap_or_default();
     let keys = [mode, "any"].map(|mode| format!("failure-{}-{mode}", if tool.is_empty() { "unknown" } else { tool }));
+    if text.trim_start().starts_with('[') {
+        return Err(format!("{FILE} is not used: it is a JSON array, and must have one object to a line").into());
+    }
+    if text.lines().any(|line| line.trim().contains('\r')) {
+        return Err(format!("{FILE} is not used: its lines end in CR alone, and must end in LF or CRLF").into());
+    }
     let (mut matching, mut first_error) = (Vec::new(), None);
     for (at, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
         match serde_json::from_str::<Ratchet>(line) {
@@ -44,7 +50,7 @@ pub fn best(tool: &str, mode: &str) -> Result<Option<String>> {
             Err(error) => drop(first_error.get_or_insert_with(|| format!("{FILE}, line {}: {error}", at + 1))),
         }
     }
-    first_error.iter().for_each(|error| log::note(error));
+    first_error.iter().for_each(|error| log::warn(error));
     let promoted = matching.into_iter().filter(Ratchet::is_promoted);
     let best = promoted.max_by(|a, b| a.trust().total_cmp(&b.trust()));
     Ok(best.map(|Ratchet { reason, .. }| {

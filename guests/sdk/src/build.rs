@@ -120,6 +120,11 @@ pub fn kibitz_words(prompt: &str) -> Option<std::str::SplitWhitespace<'_>> {
 }
 
 impl Prompt {
+    /// Whether no agent sent it, but kibitz: it is a policy's message to its own pane.
+    pub fn is_from_kibitz(&self) -> bool {
+        self.origin == Origin::Peer && self.text.trim_start().starts_with("[kibitz from:kibitz]")
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag)
     }

@@ -19,6 +19,8 @@ pub struct Host {
     pub sent: Vec<Message>,
     pub timers: Vec<(u32, String)>,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    pub background_tasks: u32,
     pub session: String,
     /// Milliseconds since the Unix epoch. It moves only when a test moves it.
     pub now: u64,
@@ -55,6 +57,8 @@ impl Host {
             sent: vec![],
             timers: vec![],
             notes: vec![],
+            warnings: vec![],
+            background_tasks: 0,
             session: "session".into(),
             now: 1_800_000_000_000,
             folders: Folders { project: "/project".into(), cwd: "/project".into(), home: "/home/user".into() },
@@ -136,6 +140,10 @@ pub mod transcript {
     pub fn current() -> Answer<Turn> {
         let turn = granted("transcript:turn", |host| host.turns.last().cloned())?;
         Some(turn.ok_or(Refusal::Unavailable("there is no turn".into()))?).filter(readable).ok_or(Refusal::Muted)
+    }
+
+    pub fn background_tasks() -> Answer<u32> {
+        granted("transcript:turn", |host| host.background_tasks)
     }
 
     pub fn usage() -> Answer<ContextUse> {
@@ -299,5 +307,9 @@ pub mod log {
 
     pub fn note(text: &str) {
         HOST.with_borrow_mut(|host| host.notes.push(text.into()));
+    }
+
+    pub fn warn(text: &str) {
+        HOST.with_borrow_mut(|host| host.warnings.push(text.into()));
     }
 }

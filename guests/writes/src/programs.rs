@@ -361,13 +361,14 @@ impl Shell<'_> {
     /// kibitz's commands that change its config could turn a guard off.
     fn kibitz(&mut self, options: &Options<'_>) {
         let word = |at: usize| options.operands.get(at).map_or("", |word| word.text.as_str());
-        let changes = match word(0) {
-            "policy" => !matches!(word(1), "" | "list" | "show" | "try" | "new" | "help"),
-            "halt" => options.has("--off"),
-            command => command == "uninstall",
+        let path = match word(0) {
+            "policy" if matches!(word(1), "" | "list" | "show" | "try" | "new" | "help") => return,
+            "policy" | "uninstall" => ".config/kibitz/config.toml",
+            "halt" if options.has("--off") => ".local/state/kibitz/STOP",
+            _ => return,
         };
-        if changes && !options.has("-h --help") {
-            self.write(&Word::literal(&format!("{}/.config/kibitz/config.toml", self.site.home)), Content);
+        if !options.has("-h --help") {
+            self.write(&Word::literal(&format!("{}/{path}", self.site.home)), Content);
         }
     }
 }

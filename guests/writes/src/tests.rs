@@ -120,6 +120,7 @@ fn each_program_writes_what_its_arguments_say() {
         ("sort -o a b; curl -sLo c url; tar xzf t -C d; tar czf e.tgz x; chmod -x f; chmod 600 g", "a c d/* e.tgz f g"),
         ("apply_patch <<'E'\n*** Begin Patch\n*** Update File: a\n*** Move to: b\n*** End Patch\nE", "a b"),
         ("kibitz policy disable modes", "/h/.config/kibitz/config.toml"),
+        ("kibitz halt --off", "/h/.local/state/kibitz/STOP"),
     ]);
 }
 

@@ -13,7 +13,7 @@ use crate::config::PolicyConfig;
 use crate::config::edit::Edit;
 use crate::ids::PolicyName;
 use crate::paths::Paths;
-use crate::policy::grant::Grant;
+use crate::policy::grant::{Grant, StashScope};
 use crate::policy::manifest::{Manifest, SettingKind};
 use crate::policy::module::{BUILT_IN, Module};
 use crate::policy::{Policies, Policy};
@@ -76,6 +76,9 @@ fn grant_list(grants: &[Grant]) -> Option<Value> {
 fn apply(paths: &Paths, edit: Edit, vacated: Option<&PolicyName>) -> Result<()> {
     let policies = edit.save()?;
     vacated.into_iter().try_for_each(|name| forget(paths, name))?;
+    for policy in policies.0.iter().filter(|policy| !policy.enabled) {
+        forget_panes(paths, &policy.name)?;
+    }
     for stored in files::entries(&paths.config.join("policies")) {
         let ours = files::name(&stored)
             .strip_suffix(".wasm")
@@ -164,6 +167,12 @@ fn forget(paths: &Paths, name: &PolicyName) -> Result<()> {
     audit::forget(paths, name)
 }
 
+/// A disabled policy cannot follow what becomes of a pane, so what it knew, such as that one is armed, must not come back.
+fn forget_panes(paths: &Paths, name: &PolicyName) -> Result<()> {
+    let removal = std::fs::remove_dir_all(stash::root(paths, name).join(StashScope::Pane.word()));
+    files::optional(removal).map(drop).context("cannot delete what the policy kept about panes")
+}
+
 pub fn remove(paths: &Paths, name: PolicyName) -> Change {
     let (mut edit, policies) = Edit::begin(paths)?;
     ensure!(
@@ -192,6 +201,8 @@ pub fn enable(paths: &Paths, name: PolicyName, consent: &Consent) -> Change {
     if !policy.enabled {
         let request = show::request(manifest, &policy.grants()?, |_| "");
         consent.ask(&format!("{}\nIt asks to:\n{request}", show::heading(&name, policy, manifest)))?;
+        // It may have been disabled by an edit to the config.
+        forget_panes(paths, &name)?;
         edit.set(&name, &["enabled"], (!policy.module.enabled_by_default()).then_some(true.into()));
     }
     apply(paths, edit, None)?;
@@ -283,7 +294,7 @@ pub fn set(paths: &Paths, name: PolicyName, setting: &str, mut values: Vec<Strin
                 list.parse().unwrap_or(values.clone().into())
             }
             (SettingKind::Texts, _) => values.clone().into(),
-            (SettingKind::Text | SettingKind::Choice(_), [text]) => text.as_str().into(),
+            (SettingKind::Text | SettingKind::Choice(_) | SettingKind::File(_), [text]) => text.as_str().into(),
             (_, [text]) => text.parse().unwrap_or(text.as_str().into()),
             _ => bail!("its setting `{key}` takes one value"),
         };

@@ -88,7 +88,7 @@ fn a_failure_shows_the_most_trusted_promoted_ratchet_and_never_a_rejected_one() 
     ];
     let mut rig = Rig::new("free").file(".kibitz/ratchets.jsonl", &lines.concat());
     assert_eq!(rig.fail(1), "[kibitz] A fix that has worked: Clean first.");
-    assert!(rig.0.notes[0].starts_with(".kibitz/ratchets.jsonl, line 2: "));
+    assert!(rig.0.warnings[0].starts_with(".kibitz/ratchets.jsonl, line 2: "));
     assert_eq!(rig.file(".kibitz/ratchets.jsonl", &rejected).fail(1), "");
 }
 
@@ -101,7 +101,25 @@ fn a_ratchet_may_be_typed_loosely_but_a_trust_that_is_no_number_is_reported() {
     ];
     let mut rig = Rig::new("free").file(".kibitz/ratchets.jsonl", &lines.map(|line| format!("{line}\r\n")).concat());
     assert_eq!(rig.fail(1), "[kibitz] A fix that has worked: Yes.");
-    assert!(rig.0.notes[0].starts_with(".kibitz/ratchets.jsonl, line 1: invalid type: string"));
+    assert!(rig.0.warnings[0].starts_with(".kibitz/ratchets.jsonl, line 1: invalid type: string"));
+}
+
+#[test]
+fn ratchets_in_another_layout_are_reported_with_the_cause() {
+    let line = json!({"candidate_key": "failure-Bash-any", "decision": "promoted", "reason": "Yes."});
+    for (text, cause) in [(format!("{:#}", json!([line])), "a JSON array"), (format!("{line}\r{line}\r"), "CR alone")] {
+        let mut rig = Rig::new("free").file(".kibitz/ratchets.jsonl", &text);
+        assert_eq!(rig.fail(1), "");
+        assert!(rig.0.warnings.concat().contains(cause), "{:?}", rig.0.warnings);
+    }
+}
+
+#[test]
+fn a_mistyped_mode_is_refused_and_the_mode_stays() {
+    let mut rig = Rig::new("docs");
+    let refusal = rig.0.run::<Modes>(&["mode", "feedbak"], false).unwrap_err();
+    assert!(refusal.contains("there is no mode feedbak") && refusal.contains("explore"), "{refusal}");
+    assert!(rig.run(&["mode"]).stdout.starts_with("The mode is docs."));
 }
 
 #[test]
