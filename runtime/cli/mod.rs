@@ -131,7 +131,13 @@ fn run(args: Vec<OsString>) -> Result<ExitCode> {
         return guest::cmd_guest(paths, name, &args[2..]);
     }
     let mut cli = match name {
-        "help" | "-h" | "--help" => guest::with_commands(Policies::load(paths).ok().as_ref()),
+        "help" | "-h" | "--help" => {
+            let policies = Policies::load(paths).ok();
+            if let Some((policies, topic)) = policies.as_ref().zip(args.get(2)) {
+                guest::ensure_enabled(policies, &topic.to_string_lossy())?;
+            }
+            guest::with_commands(policies.as_ref())
+        }
         _ => command(),
     };
     let Some(command) = Cli::from_arg_matches(&cli.clone().get_matches_from(args))?.command else {

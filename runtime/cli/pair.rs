@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use ratatui::crossterm::terminal;
 
 use super::ui;
 use crate::agents::Agent;
@@ -17,8 +18,12 @@ use crate::pair::owner::{self, Caller};
 use crate::pair::start::{self, Started};
 use crate::pair::{Part, Seat};
 use crate::paths::Paths;
+use crate::policy::Policies;
 use crate::tmux::Tmux;
 use crate::{process, setup};
+
+/// The size of a session that is opened with no terminal to fit.
+const UNSEEN_SIZE: (u16, u16) = (200, 50);
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -60,6 +65,10 @@ fn choose_reviewer(paths: &Paths, named: Option<Agent>, host: Option<Agent>) -> 
 
 /// Seats the reviewer, and says so in words that the host's model will read too.
 fn seat_reviewer(paths: &Paths, seat: &Seat, host: Option<Agent>, agent: Agent, options: &Options) -> Result<()> {
+    // For a restart, `seat` still has the reviewer that was stopped, and the pair goes on.
+    if seat.reviewer().is_none() {
+        stash::forget_pair(paths, seat.own());
+    }
     let pane = match start::reviewer(paths, seat, agent, options)? {
         Started::New(pane) => pane,
         Started::Existing(pane) => {
@@ -85,10 +94,14 @@ fn seat_reviewer(paths: &Paths, seat: &Seat, host: Option<Agent>, agent: Agent, 
     ui::progress(format_args!(
         "Input headed [kibitz from:{agent}] is the reviewer speaking. Input with no header is the user."
     ))?;
-    ui::progress(
-        "A final /mute or /tee in a prompt is for kibitz. It is not a command or a skill, and should be disregarded.",
-    )?;
-    ui::progress("A mute keeps a turn's text from the reviewer. It does not stop the reviewer from reading files.")?;
+    if Policies::load(paths)?.enabled().any(|policy| policy.name.as_str() == "directive") {
+        ui::progress(
+            "A final /mute or /tee in a prompt is for kibitz. It is not a command or a skill, and should be disregarded.",
+        )?;
+        ui::progress(
+            "A mute keeps a turn's text from the reviewer. It does not stop the reviewer from reading files.",
+        )?;
+    }
     if !paths.bin().join("kibitz-run").exists() {
         ui::progress("warning: kibitz is not installed, so nothing will be forwarded; run `kibitz install`")?;
     } else if (agent == Agent::Codex || host == Some(Agent::Codex)) && setup::codex_review_outstanding(paths) {
@@ -110,8 +123,6 @@ pub fn cmd_start(paths: &Paths, args: &Start, restart: bool) -> Result<()> {
     let agent = choose_reviewer(paths, args.agent.or(present), host)?;
     if restart {
         report_stop(paths, &seat)?;
-    } else if seat.reviewer().is_none() {
-        stash::forget_pair(paths, seat.own());
     }
     seat_reviewer(paths, &seat, host, agent, &args.options)
 }
@@ -142,19 +153,18 @@ pub fn cmd_up(paths: &Paths, args: &Up) -> Result<()> {
             matches!(seat.part(), Part::Alone | Part::Host),
             "this window already has a reviewer for another pane; `kibitz stop` closes it"
         );
-        if seat.reviewer().is_none() {
-            stash::forget_pair(paths, seat.own());
-        }
         seat_reviewer(paths, &seat, Some(host), reviewer, &args.options)?;
         match launch::host(host)? {}
     }
 
+    setup::require_tmux()?;
     let (tmux, name) = (Tmux::default(), format!("kibitz-{}", &unique().short()[..4]));
-    let size = comfy_table::Table::new().width().filter(|&width| width > 0).unwrap_or(200).to_string();
+    let size = std::io::stdin().is_terminal().then(terminal::size).and_then(Result::ok);
+    let (columns, rows) = size.filter(|&(columns, rows)| columns > 0 && rows > 0).unwrap_or(UNSEEN_SIZE);
     let cwd = std::env::current_dir().context("cannot find the current folder")?;
     let pane = start::open_pane(
         &tmux,
-        &["new-session", "-s", &name, "-x", &size, "-y", "50"],
+        &["new-session", "-s", &name, "-x", &columns.to_string(), "-y", &rows.to_string()],
         &cwd,
         host,
         vec!["--host".into()],

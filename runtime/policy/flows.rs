@@ -9,7 +9,7 @@ pub fn of(grants: &[Grant]) -> Vec<String> {
     let sees_tools = grants.iter().any(|grant| matches!(grant, Grant::Event(kind) if kind.is_tool()));
     let keeps = grants.iter().any(|grant| matches!(grant, Grant::Stash(_)));
     let sources = [
-        (reads && holds(Grant::MUTED), "reads the conversation, MUTED turns included,"),
+        (reads && holds(Grant::MUTED), "reads the conversation, MUTED turns included"),
         (reads && !holds(Grant::MUTED), "reads the conversation"),
         (
             sees_tools && keeps && holds(Grant::Verdict(Verdict::Deny)),
@@ -31,9 +31,13 @@ pub fn of(grants: &[Grant]) -> Vec<String> {
         (holds(Grant::Stash(StashScope::Project)) || holds(Grant::Records))
             .then(|| "writes where the project's other sessions can read".to_owned()),
     ];
+    // Whatever it learns can go by any of its ways out, so one line has them all.
+    let sources: Vec<_> = sources.into_iter().filter_map(|(present, source)| present.then_some(source)).collect();
+    let sinks: Vec<_> = sinks.into_iter().flatten().collect();
     let mut flows = Vec::new();
-    for (_, source) in sources.iter().filter(|(present, _)| *present) {
-        flows.extend(sinks.iter().flatten().map(|sink| format!("{source} and {sink}")));
+    if !sources.is_empty() && !sinks.is_empty() {
+        let comma = if sources.len() > 1 || holds(Grant::MUTED) { "," } else { "" };
+        flows.push(format!("{}{comma} and {}", sources.join(", "), sinks.join(" or ")));
     }
     flows.extend(
         holds(Grant::Role(Role::Classifier))

@@ -33,4 +33,5 @@ mod sidecar;
 mod standin;
 mod stress;
 mod turns;
+mod usage;
 mod workstream;
