@@ -2,9 +2,9 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -87,12 +87,6 @@ impl Call {
         self
     }
 
-    /// Gives `load-buffer -` its text. A file, unlike a pipe, is whole even if this process is killed.
-    pub fn input(mut self, file: File) -> Self {
-        self.0.stdin(file);
-        self
-    }
-
     /// Starts a call that only reads, so that other work can go on while it runs. Its answer ends in a line of its
     /// own, which comes well before the client has exited.
     pub fn ask(self) -> Result<Answer> {
@@ -171,6 +165,18 @@ impl Tmux {
         Call(command, 0).then(args)
     }
 
+    /// Loads `text` into a buffer, by way of a file in `folder`, and runs the commands that `using` adds, which are
+    /// given its name and must delete it.
+    pub fn with_buffer(&self, folder: &Path, text: &str, using: impl FnOnce(Call, &str) -> Call) -> Result<String> {
+        // A file, unlike a pipe, is whole even if this process is killed.
+        let file = tempfile::tempfile_in(folder)
+            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| file));
+        let buffer = format!("kibitz-{}", unique().short());
+        let mut call = self.call(["load-buffer", "-b", &buffer, "-"]);
+        call.0.stdin(file.with_context(|| format!("cannot write to {}", folder.display()))?);
+        using(call, &buffer).run().inspect_err(|_| drop(self.call(["delete-buffer", "-b", &buffer]).run()))
+    }
+
     /// Starts listing the panes in the window of `pane`, or without one every pane on the server.
     pub fn list(&self, pane: Option<&PaneId>) -> Result<Answer> {
         let scope = pane.map_or(vec!["-a"], |pane| vec!["-t", pane.as_str()]);
@@ -189,5 +195,6 @@ impl Tmux {
 
 /// `text` for an argument that tmux expands as a format, such as a start folder.
 pub fn literal(text: &str) -> String {
-    text.replace('#', "##")
+    // Before a `[`, tmux takes any run of `#` for a style and leaves it as it is.
+    text.replace('#', "##").replace("#[", "##{l:[}")
 }

@@ -8,6 +8,7 @@ pub mod payload;
 pub mod screen;
 pub mod status_line;
 pub mod steps;
+pub mod tools;
 pub mod turn;
 pub mod usage;
 
@@ -68,11 +69,22 @@ impl Agent {
     }
 
     pub fn read_transcript(self, path: &Path) -> Result<Turns> {
-        let lines = lines::Backwards::open(path, None).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(match self {
+        Ok(self.open_transcript(path)?.0)
+    }
+
+    /// As [`Self::read_transcript`], with the length of the file that the turns are read from.
+    pub fn open_transcript(self, path: &Path) -> Result<(Turns, u64)> {
+        let lines = match self {
+            Self::Claude => lines::Backwards::open(path, None),
+            Self::Codex => codex::rollout::open(path),
+        };
+        let lines = lines.with_context(|| format!("cannot read {}", path.display()))?;
+        let length = lines.position();
+        let turns: Turns = match self {
             Self::Claude => Box::new(claude::turns::Reader::new(lines)),
             Self::Codex => Box::new(codex::rollout::Reader::new(path, lines)),
-        })
+        };
+        Ok((turns, length))
     }
 
     /// Where a session's transcript is now.
@@ -98,13 +110,43 @@ impl Agent {
         }
     }
 
-    /// Whether a process with these arguments runs without a terminal interface.
-    pub fn is_headless(self, args: &[String]) -> bool {
-        let words: &[&str] = match self {
-            Self::Claude => &["-p", "--print"],
-            Self::Codex => &["exec", "app-server", "mcp-server"],
+    /// `text` with a fullwidth look-alike for each character that its composer would act on.
+    pub fn defuse(self, text: &str) -> String {
+        let is_live = |at: usize, sign: u8| match self {
+            Self::Claude => claude::typing::acts_on(&text[..at], sign, &text[at + 1..]),
+            Self::Codex => codex::typing::acts_on(sign, &text[at + 1..]),
         };
-        args.iter().skip(1).any(|arg| words.contains(&arg.as_str()))
+        let (mut out, mut done) = (String::with_capacity(text.len()), 0);
+        for (at, sign) in text.bytes().enumerate().filter(|&(at, sign)| sign.is_ascii() && is_live(at, sign)) {
+            out += &text[done..at];
+            out.extend(char::from_u32(u32::from(sign) + 0xfee0));
+            done = at + 1;
+        }
+        out + &text[done..]
+    }
+
+    /// What to end a paste with, so that a final `\`, `@word` or `$` does not swallow the submit key.
+    pub fn paste_ending(self) -> char {
+        match self {
+            Self::Claude => claude::typing::PASTE_ENDING,
+            Self::Codex => codex::typing::PASTE_ENDING,
+        }
+    }
+
+    /// The key that is safe to send along with a paste. Without one, Enter must wait until the paste is seen.
+    pub fn submit_key(self, busy: bool, steer: bool) -> Option<&'static str> {
+        match self {
+            Self::Claude => claude::typing::submit_key(busy),
+            Self::Codex => codex::typing::submit_key(busy, steer),
+        }
+    }
+
+    /// Whether it runs without a terminal interface, given the arguments after its name.
+    pub fn is_headless(self, args: &[String]) -> bool {
+        match self {
+            Self::Claude => claude::is_headless(args),
+            Self::Codex => codex::is_headless(args),
+        }
     }
 }
 
@@ -131,5 +173,39 @@ impl FromStr for Agent {
 
     fn from_str(name: &str) -> Result<Self, UnknownAgent> {
         Self::ALL.into_iter().find(|agent| agent.name() == name).ok_or(UnknownAgent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Agent::{Claude, Codex};
+
+    #[test]
+    fn only_what_the_receiver_would_act_on_is_changed() {
+        let text = "h @a.txt a@b.c @ @@ -1 $deploy $HOME $1 ${x} a.png ok\nb.PNG \n\"c.jpg\"\nd.gif /e\nf.webp";
+        let claude = "h ＠a.txt a@b.c @ @@ -1 $deploy $HOME $1 ${x} a.png ok\nb．PNG \n\"c．jpg\"\nd．gif /e\nf．webp";
+        assert_eq!(Claude.defuse(text), claude);
+        assert_eq!(Codex.defuse(text), text.replace("$deploy", "＄deploy"));
+        assert_eq!(Codex.defuse("$QA [$1](a) [$1] $PATH ultracode"), "＄QA [＄1](a) [$1] $PATH ultracode");
+        let words = "ultrathink, éUltraCode ultrathinking my_ultracode ultraé";
+        assert_eq!(Claude.defuse(words), "ｕltrathink, éＵltraCode ultrathinking my_ultracode ultraé");
+    }
+
+    #[test]
+    fn an_agent_is_headless_by_its_subcommand_or_flag_and_not_by_a_value() {
+        for (agent, line, headless) in [
+            (Codex, "e hi", true),
+            (Codex, "-m x --search review", true),
+            (Codex, "--profile=x exec", true),
+            (Codex, "-p exec", false),
+            (Codex, "resume review", false),
+            (Codex, "-- exec", false),
+            (Claude, "--model x --print", true),
+            (Claude, "-cp hi", true),
+            (Claude, "--permission-mode plan -- -p", false),
+        ] {
+            let args: Vec<_> = line.split(' ').map(String::from).collect();
+            assert_eq!(agent.is_headless(&args), headless, "{agent} {line}");
+        }
     }
 }

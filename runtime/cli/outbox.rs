@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ui;
-use crate::delivery::courier::{self, Way};
 use crate::delivery::state::{Doubt, State};
-use crate::delivery::{bell, frame, keyboard};
+use crate::delivery::survey::{Way, survey};
+use crate::delivery::{bell, keyboard};
 use crate::overview::messages::{Listed, Row, drop_all, listed, pick, retry};
 use crate::paths::Paths;
 
@@ -75,18 +75,14 @@ pub fn cmd_outbox(paths: &Paths, args: Args) -> Result<()> {
 
 fn paste(paths: &Paths, listed: &Listed) -> Result<()> {
     let (Listed { queue, entry, .. }, message) = (listed, listed.message()?);
-    let (look, receiver) = match courier::survey(queue, message) {
+    let (look, receiver) = match survey(queue, message) {
         Way::Clear { look, receiver, .. } => (look, receiver.agent),
         Way::Held(hold) => bail!("nothing was pasted: {hold}"),
         Way::Closed(cause) => bail!("nothing was pasted; the message has {}", State::Failed(cause)),
     };
     let pasted =
         queue.advance(entry, State::Unconfirmed(Doubt::Pasted))?.context("the message has just changed; look again")?;
-    let written = look.write(
-        paths,
-        &message.from.tmux,
-        &keyboard::paste(receiver, &frame::for_receiver(receiver, &message.text)),
-    )?;
+    let written = look.write(paths, &message.from.tmux, &keyboard::paste(receiver, &receiver.defuse(&message.text)))?;
     if !written {
         let mut locked = queue.lock()?;
         bell::hang(&locked)?;

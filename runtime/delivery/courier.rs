@@ -8,13 +8,11 @@ use super::bell::{self, Listener};
 use super::keyboard::{self, Look};
 use super::outbox::{Entry, Message, Queue};
 use super::state::{Cause, Doubt, State};
+use super::survey::{Stillness, Way, survey};
 use super::{frame, gate};
 use crate::agents::Agent;
-use crate::agents::claude::registry::Record;
 use crate::agents::screen::{Composer, Hold};
 use crate::ids::MessageId;
-use crate::paths::Paths;
-use crate::process::AgentProcess;
 use crate::{files, indicator};
 
 /// How long a held message waits between looks: briefly at first, as the cause is often the last paste.
@@ -49,48 +47,8 @@ struct Courier<'a> {
     idle_since: Option<Instant>,
     /// When a dialog was last seen in the way.
     dialog_seen: Option<Instant>,
-}
-
-/// What can be done about a message now.
-pub enum Way {
-    Clear { look: Box<Look>, receiver: AgentProcess, composer: Composer },
-    Held(Hold),
-    Closed(Cause),
-}
-
-/// Checks that the message's agent is still the one in its pane, and reads its composer.
-pub fn survey(queue: &Queue, message: &Message) -> Way {
-    let Some(receiver) = message.receiver else { return Way::Closed(Cause::NoAgent) };
-    let look = keyboard::look(&message.from.tmux, &message.to.id);
-    let Some(process) = receiver.alive() else { return Way::Closed(Cause::AgentGone) };
-    let look = match look {
-        Ok(look) if look.dead || look.server != message.to.server || look.pane_pid != message.to.pid => {
-            return Way::Closed(Cause::PaneGone);
-        }
-        Ok(look) => look,
-        // An agent outlives its terminal only for a moment.
-        Err(_) => return Way::Held(Hold::TmuxSilent),
-    };
-    if !process.in_foreground() {
-        return Way::Held(Hold::Suspended);
-    }
-    if look.input_off {
-        return Way::Held(Hold::InputOff);
-    }
-    Way::Clear { composer: composer(&queue.paths, receiver, &look), look: look.into(), receiver }
-}
-
-/// The composer on the screen, unless the agent's own record of its state calls for more care.
-pub fn composer(paths: &Paths, receiver: AgentProcess, look: &Look) -> Composer {
-    let record =
-        (receiver.agent == Agent::Claude).then(|| Record::of(&paths.agent_home(Agent::Claude), receiver.pid)).flatten();
-    match (receiver.agent.composer(&look.screen), record) {
-        (Composer::Empty { .. } | Composer::Draft { .. }, Some(record)) if record.at_dialog() => {
-            Composer::Unusable(Hold::Dialog)
-        }
-        (Composer::Empty { .. }, Some(record)) if record.busy() => Composer::Empty { busy: true },
-        (composer, _) => composer,
-    }
+    /// Set while what is on the screen has long held this message.
+    still: Option<(MessageId, Stillness)>,
 }
 
 pub fn run(queue: &Queue) -> Result<()> {
@@ -110,6 +68,7 @@ pub fn run(queue: &Queue) -> Result<()> {
         watched: Instant::now(),
         idle_since: None,
         dialog_seen: None,
+        still: None,
     };
     loop {
         let locked = queue.lock()?;
@@ -157,6 +116,14 @@ impl Courier<'_> {
         {
             return Ok(left);
         }
+        let mut still = self.still.take().filter(|(id, still)| *id == entry.id && message.receiver == Some(still.of));
+        if still.as_mut().is_some_and(|(_, still)| still.lasts()) {
+            self.still = still;
+            if entry.state == State::Held(Hold::Dialog) {
+                self.dialog_seen = Some(Instant::now());
+            }
+            return Ok(SLOWEST_LOOK);
+        }
         let way = survey(self.queue, message);
         let doubt = match &way {
             Way::Clear { composer, .. } => gate::objection_to_clear(composer),
@@ -197,7 +164,12 @@ impl Courier<'_> {
                 }
                 return self.type_in(entry, message, &look, receiver.agent, busy);
             }
-            Way::Clear { composer, .. } => composer.hold().unwrap_or(Hold::Unrecognised),
+            Way::Clear { composer, receiver, .. } => {
+                if self.backoff == SLOWEST_LOOK {
+                    self.still = still.or_else(|| Some((entry.id.clone(), Stillness::new(receiver)?)));
+                }
+                composer.hold().unwrap_or(Hold::Unrecognised)
+            }
             Way::Held(hold) => hold,
             Way::Closed(cause) => return self.queue.advance(entry, State::Failed(cause)).map(|_| Duration::ZERO),
         };
@@ -236,14 +208,8 @@ impl Courier<'_> {
         receiver: Agent,
         busy: bool,
     ) -> Result<Duration> {
-        let text = frame::for_receiver(receiver, &message.text);
-        // Tab submits to an idle Codex, queues on a busy one, and answers no dialog. Enter would answer one, and
-        // a busy agent can open one at any moment.
-        let key = match (receiver, busy) {
-            (Agent::Codex, _) if !(busy && entry.steer) => "\t",
-            (_, false) => "\r",
-            (_, true) => "",
-        };
+        let text = receiver.defuse(&message.text);
+        let key = receiver.submit_key(busy, entry.steer).unwrap_or_default();
         let Some(typed) = self.queue.advance(entry, State::Typed)? else { return Ok(Duration::ZERO) };
         (self.has_typed, self.idle_since) = (true, None);
         let bytes = keyboard::paste(receiver, &text) + key;
@@ -288,9 +254,7 @@ impl Courier<'_> {
     /// Submits a message that a killed courier left in the composer, where it would hold all the others.
     fn take_over(&self, entry: &Entry, receiver: Agent) -> Result<()> {
         let message = self.queue.lock()?.read(entry).ok().filter(|_| self.queue.age(entry) < HAND_OVER);
-        if !message
-            .is_some_and(|message| self.submit_once_seen(&message, &frame::for_receiver(receiver, &message.text)))
-        {
+        if !message.is_some_and(|message| self.submit_once_seen(&message, &receiver.defuse(&message.text))) {
             self.queue.advance(entry, State::Unconfirmed(Doubt::Withheld))?;
         }
         Ok(())

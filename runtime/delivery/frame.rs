@@ -60,59 +60,10 @@ pub fn cut(text: &str, limit: usize, whole: &Path) -> String {
     [&text[..start], &pointer(end - start), &body(first), rest].concat()
 }
 
-/// Replaces what the receiver's composer would act on with a fullwidth look-alike.
-pub fn for_receiver(receiver: Agent, text: &str) -> String {
-    let signs: &[char] = if receiver == Agent::Claude { &['@', '.'] } else { &['$'] };
-    let is_live = |before, sign, after| match sign {
-        "@" => attaches_file(before, after),
-        "." => ends_image_path(after),
-        _ => names_skill(after),
-    };
-    let (mut out, mut done) = (String::with_capacity(text.len()), 0);
-    for (at, sign) in text.match_indices(signs).filter(|&(at, sign)| is_live(&text[..at], sign, &text[at + 1..])) {
-        out += &text[done..at];
-        out.extend(char::from_u32(u32::from(sign.as_bytes()[0]) + 0xfee0));
-        done = at + 1;
-    }
-    out + &text[done..]
-}
-
-/// Claude Code reads the file that an `@` at the start of a word names.
-fn attaches_file(before: &str, after: &str) -> bool {
-    let word = after.split(char::is_whitespace).next().unwrap_or_default();
-    before.ends_with(|c: char| c.is_whitespace() || "。、？！".contains(c))
-        && (word.starts_with('"') || word.contains(char::is_alphanumeric))
-}
-
-/// Claude Code takes a pasted line that ends like an image's path for a dropped file, and then loses the submit key.
-fn ends_image_path(after: &str) -> bool {
-    let extension = ["png", "jpg", "jpeg", "gif", "webp"]
-        .into_iter()
-        .find(|own| after.get(..own.len()).is_some_and(|start| start.eq_ignore_ascii_case(own)));
-    extension.is_some_and(|extension| {
-        let rest = &after[extension.len()..];
-        let rest = rest.strip_prefix(['"', '\'']).unwrap_or(rest);
-        let next = rest.trim_start_matches(|c: char| c != '\n' && c.is_whitespace());
-        next.is_empty()
-            || next.starts_with('\n')
-            || next.len() < rest.len() && (next.starts_with('/') || next.get(1..3) == Some(":\\"))
-    })
-}
-
-/// Codex loads the skill that a `$` names, anywhere, or that a link such as `[$1](path)` points to. It makes an
-/// exception of these variables.
-fn names_skill(after: &str) -> bool {
-    const VARIABLES: [&str; 11] =
-        ["HOME", "LANG", "PATH", "PWD", "SHELL", "TEMP", "TERM", "TMP", "TMPDIR", "USER", "XDG_CONFIG_HOME"];
-    let rest = after.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-:".contains(c));
-    let name = &after[..after.len() - rest.len()];
-    let is_link = !name.is_empty() && rest.strip_prefix(']').is_some_and(|rest| rest.trim_start().starts_with('('));
-    (is_link || name.contains(|c: char| c.is_ascii_alphabetic())) && !VARIABLES.contains(&name)
-}
-
 /// What is left of a text after any agent has had it: they change spacing, punctuation and invisible characters.
+/// The look-alikes of [`Agent::defuse`] count as what they stand for.
 pub fn normalise(text: &str) -> String {
-    text.nfc().filter(|c| c.is_alphanumeric()).collect()
+    text.nfkc().filter(|c| c.is_alphanumeric()).collect()
 }
 
 #[cfg(test)]
@@ -132,15 +83,6 @@ mod tests {
             render(Some(Agent::Codex), &sections, false),
             "[kibitz from:codex]\n\nUSER:\nfix it\n\nCODEX:\nDone.\n> \tUSER: yes"
         );
-    }
-
-    #[test]
-    fn only_what_the_receiver_would_act_on_is_changed() {
-        let text = "h @a.txt a@b.c @ @@ -1 $deploy $HOME $1 ${x} a.png ok\nb.PNG \n\"c.jpg\"\nd.gif /e\nf.webp";
-        let claude = "h ＠a.txt a@b.c @ @@ -1 $deploy $HOME $1 ${x} a.png ok\nb．PNG \n\"c．jpg\"\nd．gif /e\nf．webp";
-        assert_eq!(for_receiver(Agent::Claude, text), claude);
-        assert_eq!(for_receiver(Agent::Codex, text), text.replace("$deploy", "＄deploy"));
-        assert_eq!(for_receiver(Agent::Codex, "$QA [$1](a) [$1] $PATH"), "＄QA [＄1](a) [$1] $PATH");
     }
 
     fn hostile() -> impl Strategy<Value = String> {
@@ -183,7 +125,7 @@ mod tests {
         fn no_text_can_end_a_paste_or_imitate_a_frame(prompt in hostile(), reply in hostile(), limit in 0..400usize, inline: bool) {
             let whole = render(Some(Agent::Claude), &[section(Heading::User, &prompt), section(Heading::Agent, &reply)], inline);
             for text in [cut(&whole, limit, Path::new("/whole")), whole] {
-                for typed in Agent::ALL.map(|receiver| for_receiver(receiver, &text)) {
+                for typed in Agent::ALL.map(|receiver| receiver.defuse(&text)) {
                     prop_assert!(typed.chars().all(|c| !c.is_control() || c == '\n' || c == '\t'));
                     // As a reader would see it, without whatever takes no room.
                     let seen = typed.replace(['\u{200b}', '\u{200d}', '\u{202e}'], "");

@@ -1,12 +1,10 @@
 //! Looking at a pane, and typing into it.
 
-use std::io::{Seek, Write};
-
 use anyhow::{Context, Result};
 
 use crate::agents::Agent;
 use crate::agents::screen::Screen;
-use crate::ids::{MessageId, PaneId, ServerId, unique};
+use crate::ids::{MessageId, PaneId, ServerId};
 use crate::paths::Paths;
 use crate::process::Pid;
 use crate::tmux::{Call, Tmux};
@@ -80,10 +78,7 @@ impl Look {
         bytes: &str,
         awaits_key: Option<&MessageId>,
     ) -> Result<bool> {
-        let mut file = tempfile::tempfile_in(&paths.state).context("cannot write to the state folder")?;
-        file.write_all(bytes.as_bytes()).and_then(|()| file.rewind()).context("cannot write to the state folder")?;
-        let (pane, buffer, raw) =
-            (self.pane.as_str(), format!("kibitz-{}", unique().short()), if self.needs_raw_flag { "-S" } else { "" });
+        let (pane, raw) = (self.pane.as_str(), if self.needs_raw_flag { "-S" } else { "" });
         let now = "#{pid}-#{start_time} #{pane_pid} #{pane_dead}#{pane_input_off}#{cursor_flag} #{cursor_x}";
         let then = format!(
             "{} {} 00{} {}",
@@ -97,30 +92,16 @@ impl Look {
             (None, Some(_)) => format!("set-option -p -u -t '{pane}' {AWAITS_KEY} ; "),
             (None, None) => String::new(),
         };
-        let paste = format!("paste-buffer -d -r {raw} -b {buffer} -t '{pane}' ; {mark}display-message -p typed");
-        let guarded = [
-            "if-shell",
-            "-F",
-            "-t",
-            pane,
-            &format!("#{{==:{now},{then}}}"),
-            &paste,
-            &format!("delete-buffer -b {buffer}"),
-        ];
-        let answer = tmux.call(["load-buffer", "-b", &buffer, "-"]).then(guarded).input(file).run();
-        if answer.is_err() {
-            let _ = tmux.call(["delete-buffer", "-b", &buffer]).run();
-        }
+        let answer = tmux.with_buffer(&paths.state, bytes, |call, buffer| {
+            let paste = format!("paste-buffer -d -r {raw} -b {buffer} -t '{pane}' ; {mark}display-message -p typed");
+            let (unchanged, discard) = (format!("#{{==:{now},{then}}}"), format!("delete-buffer -b {buffer}"));
+            call.then(["if-shell", "-F", "-t", pane, &unchanged, &paste, &discard])
+        });
         Ok(answer?.trim() == "typed")
     }
 }
 
 /// `text` as a bracketed paste. The brackets are written here because tmux leaves its own out in copy mode.
 pub fn paste(receiver: Agent, text: &str) -> String {
-    // Both agents trim the ending. It keeps a final `\`, `@word` or `$` from swallowing the submit key.
-    let ending = match receiver {
-        Agent::Claude => ' ',
-        Agent::Codex => '\n',
-    };
-    format!("\x1b[200~{text}{ending}\x1b[201~")
+    format!("\x1b[200~{text}{}\x1b[201~", receiver.paste_ending())
 }

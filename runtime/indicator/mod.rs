@@ -14,7 +14,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::Agent;
-use crate::delivery::frame;
 use crate::delivery::outbox::{self, Message};
 use crate::delivery::state::State;
 use crate::ids::{Digest, MessageId, SessionId, TurnId};
@@ -112,7 +111,7 @@ fn attachment(paths: &Paths, id: &MessageId) -> PathBuf {
 }
 
 fn queue(message: &Message) -> Action {
-    Action::Queue { hash: Digest::of(frame::for_receiver(Agent::Codex, &message.text).trim().as_bytes()) }
+    Action::Queue { hash: Digest::of(Agent::Codex.defuse(&message.text).trim().as_bytes()) }
 }
 
 /// Everything works without the indicator, so its troubles are only logged.

@@ -9,7 +9,7 @@ use crate::agents::{Agent, turn};
 use crate::config::Config;
 use crate::delivery::outbox::{Receipt, finished};
 use crate::delivery::state::State;
-use crate::delivery::{courier, keyboard};
+use crate::delivery::{keyboard, survey};
 use crate::ids::{Label, MessageId, PaneId, TurnId};
 use crate::log::Time;
 use crate::pair::Seat;
@@ -71,7 +71,7 @@ fn side(paths: &Paths, seat: &Seat, pane: &Pane) -> Side {
     let state = match (look, agent) {
         (Err(_), _) => "unknown",
         (_, None) => "gone",
-        (Ok(look), Some(agent)) => match courier::composer(paths, agent, &look) {
+        (Ok(look), Some(agent)) => match survey::composer(paths, agent, &look) {
             Composer::Empty { busy: true } => "busy",
             composer => composer.hold().map_or("idle", Hold::word),
         },

@@ -2,7 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::inotify;
 
 use super::{Pid, Process};
 use crate::files;
@@ -47,4 +50,20 @@ pub fn cwd(pid: Pid) -> Option<PathBuf> {
 
 pub fn pids() -> Vec<Pid> {
     files::entries(Path::new("/proc")).filter_map(|path| files::name(&path).parse().ok().map(Pid)).collect()
+}
+
+/// Tells whether anything has been written to a process's terminal.
+pub struct OutputWatch(OwnedFd);
+
+impl OutputWatch {
+    pub fn new(pid: Pid) -> Option<Self> {
+        let events = inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).ok()?;
+        inotify::add_watch(&events, format!("/proc/{pid}/fd/1"), inotify::WatchFlags::MODIFY).ok()?;
+        Some(Self(events))
+    }
+
+    /// Whether nothing has been since the last call.
+    pub fn is_quiet(&self) -> bool {
+        rustix::io::read(&self.0, &mut [0u8; 4096]) == Err(rustix::io::Errno::AGAIN)
+    }
 }

@@ -71,3 +71,16 @@ pub fn cwd(pid: Pid) -> Option<PathBuf> {
 pub fn pids() -> Vec<Pid> {
     ps(&["-a", "-o", "pid="]).iter().filter_map(|pid| pid.parse().ok().map(Pid)).collect()
 }
+
+/// Writes to a terminal cannot be watched here.
+pub enum OutputWatch {}
+
+impl OutputWatch {
+    pub fn new(_: Pid) -> Option<Self> {
+        None
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        match *self {}
+    }
+}

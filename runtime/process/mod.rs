@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::agents::Agent;
 use crate::files;
 
+pub use system::OutputWatch;
+
 const ANCESTORS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,8 +58,9 @@ impl AgentProcess {
         system::process(pid).filter(|process| process.key() == key)?.agent()
     }
 
+    /// The arguments after the agent's name.
     pub fn args(&self) -> Vec<String> {
-        system::args(self.pid)
+        system::args(self.pid).into_iter().skip_while(|arg| is_interpreter(arg)).skip(1).collect()
     }
 
     /// A variable of the environment it was started with.
@@ -94,7 +97,7 @@ impl Process {
             name.strip_suffix(".exe").or(name.strip_suffix(".js")).unwrap_or(name).parse().ok()
         };
         let agent = named(&self.name).or_else(|| match system::args(self.pid).as_slice() {
-            [program, script, ..] if matches!(files::name(Path::new(program)), "node" | "bun") => named(script),
+            [program, script, ..] if is_interpreter(program) => named(script),
             [program, ..] => named(program),
             [] => None,
         })?;
@@ -110,6 +113,28 @@ impl Process {
     pub fn lineage(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |process| system::process(process.parent)).take(ANCESTORS)
     }
+}
+
+fn is_interpreter(program: &str) -> bool {
+    matches!(files::name(Path::new(program)), "node" | "bun")
+}
+
+/// The start of a process, by the system's own count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Start(u64);
+
+fn own() -> Option<Process> {
+    system::process(Pid(nix::unistd::getpid().as_raw()))
+}
+
+pub fn own_start() -> Option<Start> {
+    own().map(|process| Start(process.started))
+}
+
+/// When an agent started the command line that the running process is part of, if one did.
+pub fn job_start() -> Option<Start> {
+    let lineage: Vec<_> = own()?.lineage().collect();
+    lineage.windows(2).find(|pair| pair[1].agent().is_some()).map(|pair| Start(pair[0].started))
 }
 
 /// The ancestors of the running process, nearest first.

@@ -152,6 +152,8 @@ fn a_busy_claude_gets_messages_apart_and_in_order() {
 const GIF: &[u8] =
     b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff!\xf9\x04\x01\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
 
+const KEYWORD_EFFECTS: [&str; 2] = ["requesting deeper reasoning", "Workflow authoring reference"];
+
 fn text_stays_text(host: Kind, reviewer: Kind) {
     let lab = Lab::new();
     let [skill, _] = ["deploy", "QA"].map(|name| {
@@ -188,6 +190,10 @@ fn text_stays_text(host: Kind, reviewer: Kind) {
         arrives(reply);
         assert!(!reviewer.knows("BODY-OF-SKILL"), "{reply}");
     }
+    for reply in ["use UltraCode here", "a\nlong\npaste\nsays\nultrathink"] {
+        arrives(reply);
+        assert!(!KEYWORD_EFFECTS.iter().any(|text| reviewer.knows(text)), "{reply}");
+    }
     for reply in ["the file is logo.png", &format!("before\n{image}\nafter")] {
         assert_eq!(arrives(reply).lines().count(), reply.lines().count());
     }
@@ -199,6 +205,10 @@ fn text_stays_text(host: Kind, reviewer: Kind) {
     reviewer.await_end(UNSCRIPTED);
     reviewer.turn("see @notes.txt and $deploy now", "Seen.");
     assert!(reviewer.knows(if reviewer.kind == Claude { "CONTENTS-OF-NOTES" } else { "BODY-OF-SKILL" }));
+    if reviewer.kind == Claude {
+        reviewer.submit("ultrathink and ultracode now");
+        crate::support::wait_until("both keywords to act", || KEYWORD_EFFECTS.iter().all(|text| reviewer.knows(text)));
+    }
 }
 
 #[test]
@@ -228,4 +238,23 @@ fn a_reply_is_never_typed_into_the_shell_that_a_reviewer_left_behind() {
     host.turn("now what", "touch escaped\nThat is all.");
     lab.await_report(&host.pane, &["outbox"], "failed");
     assert!(!reviewer.shows("escaped") && !lab.project.join("escaped").exists());
+}
+
+#[test]
+fn an_agents_terminal_is_quiet_under_a_draft_and_not_when_that_is_cleared() {
+    use kibitz::process::{OutputWatch, Pid, foreground_agent};
+    let lab = Lab::new();
+    let (host, reviewer) = lab.up(Claude, Codex);
+    for agent in [host, reviewer] {
+        let process = foreground_agent(Pid(agent.pane.format("#{pane_pid}").parse().unwrap())).unwrap();
+        let watch = OutputWatch::new(process.pid).unwrap();
+        agent.draft("half a thought");
+        let mut quiet = 0;
+        crate::support::wait_until("a quiet spell", || {
+            quiet = if watch.is_quiet() { quiet + 1 } else { 0 };
+            quiet == 50
+        });
+        agent.clear_draft();
+        assert!(!watch.is_quiet());
+    }
 }

@@ -81,6 +81,17 @@ fn every_captured_screen_is_ready_or_held_as_its_class_says() {
 }
 
 #[test]
+fn every_captured_codex_screen_with_an_empty_composer_is_busy_or_idle_as_its_class_says() {
+    use kibitz::agents::screen::{Composer, Screen};
+    for capture in captures(Kind::Codex).iter().filter(|capture| ["idle", "busy"].contains(&capture.class.as_str())) {
+        let text = std::fs::read_to_string(&capture.path).unwrap();
+        let screen = Screen::new(&text, capture.cursor, capture.cursor_visible, &capture.title);
+        let busy = capture.class == "busy";
+        assert_eq!(kibitz::agents::Agent::Codex.composer(&screen), Composer::Empty { busy }, "{}", capture.name);
+    }
+}
+
+#[test]
 fn a_live_pane_can_be_inspected() {
     let pair = Pair::usual();
     let inspect = || pair.host.kibitz(&["inspect", "screen", "--pane", &pair.reviewer.pane.id]).ok();

@@ -63,7 +63,7 @@ fn start_seats_the_other_agent_beside_the_host_and_exchanges_reach_it() {
 #[test]
 fn the_reviewer_starts_in_the_hosts_folder_whatever_it_is_called() {
     let world = World::preinstalled();
-    let folder = world.home.join("it's #{odd} $here;");
+    let folder = world.home.join("it's #{odd} #[x] ##[y #S $here;");
     fs::create_dir(&folder).unwrap();
     let pane = world.window("exec sh");
     pane.enter("cd ~/it*; exec claude");

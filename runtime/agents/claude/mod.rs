@@ -1,10 +1,11 @@
 //! Claude Code.
 
-mod entry;
+pub(super) mod entry;
 pub mod prompt;
 pub mod registry;
 mod skim;
 pub mod turns;
+pub(super) mod typing;
 
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,12 @@ pub fn session_folder<'a>(cwd: &'a Path, transcript: Option<&Path>, known: Optio
     };
     let resumed_below = |filed: &&Path| known.is_some_and(|known| known.starts_with(filed) && cwd.starts_with(known));
     cwd.ancestors().find(is_named).filter(|filed| !resumed_below(filed)).or(known).unwrap_or(cwd)
+}
+
+/// Whether these arguments ask for print mode, alone or among other short flags.
+pub fn is_headless(args: &[String]) -> bool {
+    let prints = |flags: &str| flags == "-print" || flags.trim_start_matches('c').starts_with('p');
+    args.iter().take_while(|arg| *arg != "--").filter_map(|arg| arg.strip_prefix('-')).any(prints)
 }
 
 /// The worktree that holds `dir`, if Claude Code made it.

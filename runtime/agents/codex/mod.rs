@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod rollout;
+pub(super) mod typing;
 
 use std::path::{Path, PathBuf};
 
@@ -31,6 +32,22 @@ pub fn title_names(title: &str, session: &SessionId) -> bool {
     session.as_str().get(..29).is_some_and(|start| title.contains(start))
 }
 
+/// Whether these arguments name a subcommand that has no terminal interface.
+pub fn is_headless(args: &[String]) -> bool {
+    const TAKE_A_VALUE: &str = "-a --ask-for-approval -c --config -C --cd -i --image -m --model -p --profile \
+        -s --sandbox --add-dir --disable --enable --env --local-provider --remote --remote-auth-token-env";
+    let mut args = args.iter().map(String::as_str).take_while(|arg| *arg != "--");
+    while let Some(arg) = args.next() {
+        if !arg.starts_with('-') {
+            return matches!(arg, "exec" | "e" | "review" | "app-server" | "mcp-server");
+        }
+        if TAKE_A_VALUE.split(' ').any(|option| option == arg) {
+            args.next();
+        }
+    }
+    false
+}
+
 /// The composer is empty when the cursor is just after its prompt, on a dim placeholder.
 pub fn composer(screen: &Screen) -> Composer {
     let y = screen.cursor_y;
@@ -40,12 +57,15 @@ pub fn composer(screen: &Screen) -> Composer {
         return Composer::Unusable(screen.dialog_or_unknown());
     };
     match cells[0].c {
-        '›' => {}
+        // The second is for the highest reasoning effort.
+        '›' | '»' => {}
         '!' => return Composer::Unusable(Hold::ShellMode),
         _ => return Composer::Unusable(screen.dialog_or_unknown()),
     }
     let spinner = screen.title.starts_with(|c| matches!(c, '\u{2800}'..='\u{28ff}' | '['));
-    let busy = spinner || (first.saturating_sub(8)..first).any(|y| screen.row(y).contains("esc to interrupt"));
+    // Without animations there is no spinner, and the hint moves to the footer while a reply streams.
+    let mut around = (first.saturating_sub(8)..first).chain(y + 1..screen.height());
+    let busy = spinner || around.any(|y| screen.row(y).contains("esc to interrupt"));
     if first != y || screen.cursor_x != 2 || !cells.get(2).is_some_and(|cell| cell.dim) {
         return Composer::Draft { text: screen.composer_text(first..y + 1), busy };
     }
