@@ -24,7 +24,7 @@ for tmux in "$oldest/bin/tmux" "$newest/bin/tmux" "$@"; do
     version=$("$tmux" -V)
     echo "== $version"
     ln -sf "$(realpath "$tmux")" "$chosen/tmux"
-    PATH=$chosen:$PATH cargo test -q --test e2e -- delivery:: sidecar:: stress:: || failed="$failed, $version"
+    PATH=$chosen:$PATH cargo test -q --test e2e -- bridge:: delivery:: sidecar:: stress:: || failed="$failed, $version"
 done
 
 if [ -n "$failed" ]; then

@@ -6,7 +6,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::fs;
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,15 +14,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::target::{SOCKET_VARIABLE, Server};
 use crate::files;
-use crate::ids::{self, Label};
+use crate::ids::Label;
 use crate::paths::Paths;
 use crate::process;
 use crate::text::{one_line, visible};
 use crate::tmux::{LABEL_OPTION, Pane};
 
 const HISTORY_LINES: &str = "50";
-/// Shells that cannot tell a paste from typing.
-const PLAIN_SHELLS: [&str; 7] = ["sh", "dash", "ash", "ksh", "mksh", "csh", "tcsh"];
 /// Each command's usage, and what it does.
 const COMMANDS: [(&str, &str); 11] = [
     ("list", "Show every pane"),
@@ -185,6 +183,8 @@ impl Target {
     fn check_takes_input(&self) -> Result<()> {
         // Pasting into a dead pane crashes some versions of tmux.
         ensure!(!self.pane.dead, "pane {} is dead", self.id());
+        let is_off = self.server.tmux.expand(&self.pane.id, "#{pane_input_off}")? == "1";
+        ensure!(!is_off, "input to pane {} is switched off", self.id());
         Ok(())
     }
 
@@ -192,23 +192,22 @@ impl Target {
         self.check_takes_input()?;
         let text = visible(text);
         // In both of these cases tmux leaves out the brackets, and each line break would act as Enter.
-        let state = self.server.tmux.expand(&self.pane.id, "#{pane_in_mode} #{pane_current_command}")?;
-        let Some(program) = state.strip_prefix("0 ") else {
+        let state = self.server.tmux.expand(&self.pane.id, "#{pane_in_mode} #{bracket_paste_flag}")?;
+        let Some(brackets) = state.strip_prefix("0 ") else {
             bail!("pane {} is in copy mode or another mode; leave that first", self.id());
         };
-        if text.contains('\n') && PLAIN_SHELLS.contains(&program) {
-            bail!("{program} in pane {} would run each pasted line; type one line at a time", self.id());
+        // tmux says from 3.7. Before that, only the agents are known to ask for brackets.
+        let is_safe = || brackets == "1" || brackets.is_empty() && process::foreground_agent(self.pane.pid).is_some();
+        if text.contains('\n') && !is_safe() {
+            bail!("the program in pane {} may run each pasted line; type one line at a time", self.id());
         }
         self.use_read()?;
         if text.is_empty() {
             return Ok(String::new());
         }
-        let mut file = tempfile::tempfile().context("cannot make a temporary file")?;
-        file.write_all(text.as_bytes())?;
-        file.rewind()?;
-        let buffer = format!("tmux-bridge-{}", ids::unique().short());
-        let load = self.server.tmux.call(["load-buffer", "-b", &buffer, "-"]).input(file);
-        load.then(["paste-buffer", "-p", "-d", "-b", &buffer, "-t", self.id()]).run()
+        self.server.tmux.with_buffer(&Paths::from_env()?.state, &text, |call, buffer| {
+            call.then(["paste-buffer", "-p", "-d", "-b", buffer, "-t", self.id()])
+        })
     }
 
     fn press(&self, keys: &[&str]) -> Result<String> {

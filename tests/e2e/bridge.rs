@@ -91,10 +91,10 @@ fn pasted_text_stays_text() {
     let bridge = Bridge::new();
     let pane = bridge.recorder();
     let long = "é".repeat(60_000);
-    for text in ["--help", "Enter", "a\x1b[201~\x03\r\nb #{pane_id};", &long] {
+    for text in ["--help", "Enter", "a\x1b[201~\x03b #{pane_id};", &long] {
         bridge.after_read(&pane, &["type", &pane.id, text]).ok();
     }
-    assert_eq!(bridge.received(&pane), ["--help", "Enter", "a␛[201~␃\rb #{pane_id};", &long].map(pasted).concat());
+    assert_eq!(bridge.received(&pane), ["--help", "Enter", "a␛[201~␃b #{pane_id};", &long].map(pasted).concat());
     assert_eq!(bridge.world.tmux.run(&["list-buffers"]), "");
 }
 
@@ -107,12 +107,40 @@ fn nothing_is_pasted_where_a_line_break_would_act_as_enter() {
     pane.run("send-keys", &["-X", "cancel"]);
     assert_eq!(bridge.received(&pane), "");
 
-    let shell = &bridge.caller;
-    assert_mentions(bridge.after_read(shell, &["type", &shell.id, "touch ran\n"]).fails(1), &["would run each"]);
+    bridge.world.write("inputrc", "set enable-bracketed-paste off\n");
+    let shell = &bridge.caller.split("INPUTRC=~/inputrc PS1=ready exec bash --norc");
+    shell.await_text("ready");
+    for text in ["touch ran\n", "touch ran\r"] {
+        bridge.after_read(&bridge.caller, &["type", &bridge.caller.id, text]).fails(1);
+        assert_mentions(bridge.after_read(shell, &["type", &shell.id, text]).fails(1), &["may run each"]);
+    }
     bridge.run(&["type", &shell.id, "echo $((6 * 7))nd"]).ok();
     bridge.after_read(shell, &["keys", &shell.id, "Enter"]).ok();
     shell.await_text("42nd");
     assert!(!bridge.world.project.join("ran").exists());
+}
+
+#[test]
+fn several_lines_go_to_an_agent_and_to_any_program_that_tmux_knows_to_want_brackets() {
+    let bridge = Bridge::new();
+    let agent = bridge.world.agent(Kind::Claude);
+    bridge.after_read(&agent.pane, &["type", &agent.pane.id, "a\r\nb"]).ok();
+    wait_for("the paste", || if agent.input() == pasted("a\rb") { Ok(()) } else { Err(agent.input()) });
+
+    let pane = bridge.recorder();
+    let known = pane.format("#{bracket_paste_flag}") == "1";
+    assert_eq!(bridge.after_read(&pane, &["type", &pane.id, "a\nb"]).code, Some(i32::from(!known)));
+    assert_eq!(bridge.received(&pane), if known { pasted("a\rb") } else { String::new() });
+}
+
+#[test]
+fn a_pane_whose_input_is_off_is_refused() {
+    let bridge = Bridge::new();
+    let pane = bridge.recorder();
+    pane.run("select-pane", &["-d"]);
+    for command in ["type", "keys"] {
+        assert_mentions(bridge.after_read(&pane, &[command, &pane.id, "a"]).fails(1), &["switched off"]);
+    }
 }
 
 #[test]
