@@ -15,6 +15,7 @@ use crate::indicator::reservations::Reservations;
 use crate::log::Time;
 use crate::pair::Seat;
 use crate::paths::Paths;
+use crate::process::{self, Start};
 use crate::tmux::Pane;
 use crate::{files, limits, log};
 
@@ -55,6 +56,10 @@ pub struct Ledger {
     muted: Vec<TurnId>,
     /// The background tasks that were running at the last stop.
     pub running: Vec<TaskId>,
+    /// Those of them that were new at a muted turn's stop.
+    pub running_muted: Vec<TaskId>,
+    /// When the last stop was, if the session has both mutes and tasks.
+    pub running_since: Option<Start>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,6 +87,14 @@ impl Ledger {
         }
         self.clear.take_if(|clear| clear == turn);
         self.open.iter_mut().filter(|open| open.id == *turn).for_each(|open| open.prompts.clear());
+    }
+
+    /// Notes the tasks that are running as a turn stops.
+    pub fn note_running(&mut self, tasks: Vec<TaskId>, muted: bool) {
+        let is_muted = |task: &&TaskId| self.running_muted.contains(task) || muted && !self.running.contains(task);
+        self.running_muted = tasks.iter().filter(is_muted).cloned().collect();
+        self.running_since = (self.has_mutes() && !tasks.is_empty()).then(process::own_start).flatten();
+        self.running = tasks;
     }
 
     pub fn note_edit(&mut self, turn: &TurnId, file: PathBuf) {

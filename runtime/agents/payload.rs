@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::codex::call;
 use super::json::Text;
-use super::{Agent, claude};
+use super::{Agent, claude, tools};
 use crate::ids::{SessionId, TaskId, TurnId};
 use crate::policy::grant::EventKind;
 
@@ -74,6 +74,7 @@ impl Payload {
             "SessionEnd" => EventKind::SessionEnd,
             "PreToolUse" => EventKind::PreTool,
             "PostToolUse" | "PostToolUseFailure" => EventKind::PostTool,
+            "PostToolBatch" => EventKind::ToolBatchEnd,
             "PermissionRequest" => EventKind::PermissionRequest,
             "SubagentStart" => EventKind::SubagentStart,
             "SubagentStop" => EventKind::SubagentStop,
@@ -131,9 +132,10 @@ impl Payload {
         claude::edited_file(self.tool_name.as_deref().filter(|_| own)?, self.tool_input.as_deref())
     }
 
-    /// The command line of a call to the shell tool.
+    /// The command line of a call to a shell tool.
     pub fn shell_line(&self) -> Option<String> {
-        shell_field(self.tool_input.as_deref().filter(|_| self.tool_name.as_deref() == Some("Bash"))?)
+        let is_shell = self.tool_name.as_deref().is_some_and(|name| tools::SHELL.contains(&name));
+        shell_field(self.tool_input.as_deref().filter(|_| is_shell)?)
     }
 
     /// Its output, which Codex gives as a string and Claude Code in an object.

@@ -91,7 +91,8 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
     let by_model = by_hook || run.tool || left_by_mute || session.is_some() && conversation.model_is_acting();
     let muted = by_model && (open_muted || left_by_mute || conversation.muted());
     if muted && !policy.holds(&Grant::MUTED)? {
-        let untold = conversation.current().err().filter(|_| !open_muted && !left_by_mute && !conversation.known_muted());
+        let untold =
+            conversation.current().err().filter(|_| !open_muted && !left_by_mute && !conversation.known_muted());
         let cause = untold.map_or("this turn is muted".into(), |why| format!("kibitz {why:#}. A mute may cover it"));
         ensure!(!run.tool, "{cause}, so the tools of {} cannot be used in it", policy.blame());
         bail!("{cause}, so the model cannot run `kibitz {}` in it; the user can, with `!`", run.name);

@@ -2,25 +2,10 @@
 
 use super::Hook;
 use crate::agents::payload::Answer;
+use crate::agents::tools;
 use crate::capabilities::guard;
 use crate::pair::Part;
 use crate::policy::grant::EventKind;
-
-/// The agents' tools that change no file. Any other might.
-const READING_TOOLS: [&str; 12] = [
-    "Read",
-    "Grep",
-    "Glob",
-    "WebFetch",
-    "WebSearch",
-    "ToolSearch",
-    "Skill",
-    "TodoWrite",
-    "AskUserQuestion",
-    "view_image",
-    "update_plan",
-    "request_user_input",
-];
 
 impl Hook {
     /// `broken` is why the user's config does not parse, if it does not.
@@ -30,7 +15,7 @@ impl Hook {
             guard::tidy(&runtime.paths, &runtime.policies);
         }
         let cause = broken.map_or_else(|| runtime.report().problems.join("; "), |error| format!("{error:#}"));
-        let reads = self.payload.tool_name.as_deref().is_some_and(|name| READING_TOOLS.contains(&name));
+        let reads = self.payload.tool_name.as_deref().is_some_and(|name| tools::READING.contains(&name));
         if self.kind != EventKind::PreTool || cause.is_empty() || reads {
             return;
         }

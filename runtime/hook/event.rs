@@ -237,6 +237,7 @@ impl Hook {
         let typed =
             |open: &OpenTurn| Some(&open.id) == id && open.prompts.iter().any(|prompt| prompt.origin == Origin::User);
         let expected = data.ledger.open.as_ref().is_some_and(typed);
+        let muted = matches!(ending, Ending::Muted);
         match (ending, id) {
             (Ending::Muted, Some(id)) => data.ledger.mute(id),
             (Ending::Unknown(error), _) if self.rehearsal || expected => {
@@ -247,7 +248,7 @@ impl Hook {
         if !blocked {
             (data.ledger.open, data.ledger.stopped) = (None, id.cloned());
         }
-        data.ledger.running = self.payload.running_tasks();
+        data.ledger.note_running(self.payload.running_tasks(), muted);
         data.record(id.cloned(), fate);
     }
 }

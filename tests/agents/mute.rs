@@ -139,3 +139,24 @@ fn codex_mutes_plain_steered_and_queued_prompts() {
 
     nothing_leaked(&lab, &host, &reviewer);
 }
+
+#[test]
+fn a_shell_that_a_muted_turn_left_running_cannot_send() {
+    let lab = Lab::new();
+    lab.set_claude("permissions", json!({"defaultMode": "default", "allow": ["Bash", "Monitor"]}));
+    let (host, reviewer) = lab.up(Claude, Codex);
+    let later = |name| format!("until [ -e ~/go ]; do sleep 0.1; done; kibitz send SECRET 2>~/{name}; sleep 600");
+    let shell = call("Bash", json!({"command": later("shell"), "run_in_background": true}));
+    let monitor =
+        json!({"command": later("monitor"), "description": "waits", "timeout_ms": 600_000, "persistent": false});
+    host.work("start them /mute", [shell, call("Monitor", monitor), run("sleep 0.1")], "Started.");
+    lab.write("go", "");
+    for name in ["shell", "monitor"] {
+        let said = || std::fs::read_to_string(lab.home.join(name)).unwrap_or_default();
+        crate::support::wait_until("the refusal", || said().ends_with('\n'));
+        assert!(said().contains("muted"), "{}", said());
+    }
+    host.shell("kibitz send by the user");
+    reviewer.receives("[kibitz from:claude] by the user");
+    nothing_leaked(&lab, &host, &reviewer);
+}

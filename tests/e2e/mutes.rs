@@ -32,12 +32,14 @@ fn a_subagent_that_a_muted_turn_left_running_cannot_send() {
         pair.host.request(Request::Launch(task.into()));
         pair.host.finish("Started.");
     }
-    let denied = |task, command| {
-        let call = json!({"agent_id": task, "tool_name": "Bash", "tool_input": {"command": command}});
-        format!("{:?}", pair.host.fire("PreToolUse", call)).contains("deny")
-    };
-    assert!(denied("quiet", "cd src && kibitz send found it"));
-    assert!(!denied("quiet", "kibitz status") && !denied("open", "kibitz send found it"));
+    for tool in ["Bash", "Monitor"] {
+        let denied = |task, command| {
+            let call = json!({"agent_id": task, "tool_name": tool, "tool_input": {"command": command}});
+            format!("{:?}", pair.host.fire("PreToolUse", call)).contains("deny")
+        };
+        assert!(denied("quiet", "cd src && kibitz send found it"));
+        assert!(!denied("quiet", "kibitz status") && !denied("open", "kibitz send found it"));
+    }
 }
 
 #[test]
