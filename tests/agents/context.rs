@@ -130,6 +130,19 @@ fn a_still_claude_is_nudged() {
 }
 
 #[test]
+fn work_that_the_user_stopped_with_esc_is_not_nudged() {
+    let lab = lab();
+    lab.kibitz(&["policy", "set", "context", "heartbeat_seconds", "1"]).ok();
+    let claude = lab.agent_in(Claude, lab.terminal("claude"));
+    let gate = Gate::default();
+    claude.begin("a long job", [run("kibitz arm on"), say("Never said.").behind(&gate)]);
+    gate.await_model();
+    claude.press_until("Escape", || claude.shows("Interrupted"));
+    await_logged(&lab, "nudge=SKIPPED reason=turn-interrupted", 1);
+    claude.has_nothing_new();
+}
+
+#[test]
 fn a_codex_that_arms_itself_from_its_sandbox_is_nudged() {
     let lab = lab();
     lab.kibitz(&["policy", "set", "context", "heartbeat_seconds", "1"]).ok();

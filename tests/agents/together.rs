@@ -152,7 +152,9 @@ impl Session {
         host.begin("hand off", [run(hand_off), say("Handed off.")]);
         reviewer.receives(&exchange(Claude, "hand off", "Handed off."));
         assert!(host.next_message().contains("Read the handoff"));
-        self.settles_at(19);
+        let unattended = reviewer.next_message();
+        assert!(unattended.contains("Read the handoff") && unattended.ends_with("CLAUDE:\nCaught up."), "{unattended}");
+        self.settles_at(20);
         let last = host.requests().pop().unwrap().body.to_string();
         let known = ["was just cleared", "mode is implement", "10 unread peer turns", "Handed off."]
             .map(|text| last.contains(text));
@@ -160,7 +162,7 @@ impl Session {
         host.pane.await_text("ctx 100/");
         assert!(lab.project.join("src/next.rs").exists() && !lab.project.join("stray").exists());
         forwards(host, reviewer, "after the clear");
-        self.settles_at(21);
+        self.settles_at(22);
     }
 
     fn is_at_rest(&self) {
