@@ -143,7 +143,8 @@ fn measure(options: &Options, kind: Kind, scale: usize) -> Medians {
         let words: Vec<_> = command.split(' ').map(fill).collect();
         let argv: Vec<_> = [kibitz.to_str().unwrap()].into_iter().chain(words.iter().map(String::as_str)).collect();
         let output = rig.host.run(&argv, "", Role::Command);
-        output.ok();
+        // No Codex has been told to trust the hooks here.
+        assert_eq!(output.code, Some((command == "doctor").into()), "{command}: {output:?}");
         if ["send", "chat"].contains(&argv[1]) {
             delivered(rig);
         }
