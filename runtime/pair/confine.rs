@@ -10,6 +10,9 @@ use serde_json::{Map, Value, json};
 use crate::agents::Agent;
 use crate::ids::Digest;
 use crate::paths::{Paths, project_root};
+use crate::policy::Policies;
+use crate::policy::grant::Grant;
+use crate::setup::extras;
 use crate::{files, limits};
 
 /// Set for a read-only Codex, whose hooks inherit it.
@@ -58,9 +61,9 @@ fn rules(settings: &Map<String, Value>, kind: &str) -> Vec<Value> {
 ///
 /// A read-only one does not load a settings file that has allow rules, nor the local one, where the host adds
 /// them at any time. It gets the rest of the user's own file, and every file's deny rules, by `--settings`.
-pub fn claude(paths: &Paths, command: &mut Command, writable: bool, allowed: &[String]) -> Result<()> {
+pub fn claude(paths: &Paths, policies: &Policies, command: &mut Command, writable: bool) -> Result<()> {
     let mut own = Map::new();
-    let mut permissions = json!({"allow": allowed});
+    let mut permissions = json!({"allow": allowed_tools(policies)});
     if !writable {
         let cwd = std::env::current_dir()?;
         let user = settings(&paths.agent_home(Agent::Claude).join("settings.json"))?;
@@ -78,6 +81,7 @@ pub fn claude(paths: &Paths, command: &mut Command, writable: bool, allowed: &[S
             project.iter().chain(&local).chain([&user]).flat_map(|settings| rules(settings, "deny")).collect();
         if allows(&user) {
             own = user;
+            extras::lend_to_claude(paths, policies, command)?;
         }
         let sandbox = own.entry("sandbox").or_insert_with(|| json!({}));
         sandbox
@@ -98,4 +102,17 @@ pub fn claude(paths: &Paths, command: &mut Command, writable: bool, allowed: &[S
     files::write_private(&path, &bytes)?;
     command.arg("--settings").arg(path);
     Ok(())
+}
+
+/// Claude Code's permission rules for what Codex can do from its sandbox: the policies' commands and tools, and
+/// the commands that only read.
+fn allowed_tools(policies: &Policies) -> Vec<String> {
+    let manifests = || policies.enabled().filter_map(|policy| Some((policy, policy.manifest().ok()?)));
+    let commands = manifests().flat_map(|(_, manifest)| &manifest.commands).map(|command| command.name.as_str());
+    let commands = commands.chain(["status", "log", "audit", "inspect"]);
+    let tools = manifests()
+        .filter(|(policy, _)| policy.holds(&Grant::Tools).unwrap_or(false))
+        .flat_map(|(_, manifest)| &manifest.tools);
+    let rules = commands.flat_map(|name| [format!("Bash(kibitz {name})"), format!("Bash(kibitz {name} *)")]);
+    rules.chain(tools.map(|tool| format!("mcp__kibitz__{}", tool.name))).collect()
 }

@@ -13,7 +13,6 @@ use crate::agents::Agent;
 use crate::config::Config;
 use crate::paths::Paths;
 use crate::policy::Policies;
-use crate::policy::grant::Grant;
 
 const ROLE: &str = include_str!("role.md");
 
@@ -84,23 +83,10 @@ pub fn reviewer(paths: &Paths, agent: Agent, resume: Option<&str>, options: &Opt
             command.arg("-c").arg(format!("developer_instructions={}", toml::Value::from(role)));
         }
         Agent::Claude => {
-            confine::claude(paths, &mut command, options.writable, &allowed_tools(&Policies::load(paths)?))?;
+            confine::claude(paths, &Policies::load(paths)?, &mut command, options.writable)?;
             command.args(["--name", agent.reviewer_label(), "--append-system-prompt", &role]);
             command.args(resume.iter().flat_map(|session| ["--resume", session]));
         }
     }
     replace_process(command.args(&own.args).args(&options.args).args(resume.filter(|_| agent == Agent::Codex)))
-}
-
-/// Claude Code's permission rules for what Codex can do from its sandbox: the policies' commands and tools, and
-/// the commands that only read.
-fn allowed_tools(policies: &Policies) -> Vec<String> {
-    let manifests = || policies.enabled().filter_map(|policy| Some((policy, policy.manifest().ok()?)));
-    let commands = manifests().flat_map(|(_, manifest)| &manifest.commands).map(|command| command.name.as_str());
-    let commands = commands.chain(["status", "log", "audit", "inspect"]);
-    let tools = manifests()
-        .filter(|(policy, _)| policy.holds(&Grant::Tools).unwrap_or(false))
-        .flat_map(|(_, manifest)| &manifest.tools);
-    let rules = commands.flat_map(|name| [format!("Bash(kibitz {name})"), format!("Bash(kibitz {name} *)")]);
-    rules.chain(tools.map(|tool| format!("mcp__kibitz__{}", tool.name))).collect()
 }

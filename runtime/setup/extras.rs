@@ -7,7 +7,8 @@ use super::plan::Plan;
 use super::skills::Skills;
 use super::{server, status_line};
 use crate::agents::Agent;
-use crate::ids::CommandName;
+use crate::files;
+use crate::ids::{CommandName, Digest};
 use crate::paths::Paths;
 use crate::policy::grant::Grant;
 use crate::policy::{Policies, Policy};
@@ -21,6 +22,26 @@ pub fn sync(paths: &Paths, policies: &Policies) -> Result<()> {
     }
     // Standard output may be carrying JSON.
     super::carry_out(&plan, super::aside)
+}
+
+/// Gives the skills and the MCP server to a Claude Code that loads nothing of the user's.
+pub fn lend_to_claude(paths: &Paths, policies: &Policies, command: &mut std::process::Command) -> Result<()> {
+    let Extras { skills, server, .. } = Extras::of(policies)?;
+    if server {
+        command.arg(format!("--mcp-config={}", server::claude_config()));
+    }
+    if !skills.files.is_empty() {
+        let texts: Vec<_> = skills.files.values().map(String::as_str).collect();
+        let plugin = paths.state.join("reviewers").join(Digest::of_parts(&texts).short());
+        for (name, text) in &skills.files {
+            files::write_private(&plugin.join("skills").join(name).join("SKILL.md"), text.as_bytes())?;
+        }
+        files::write_private(&plugin.join(".claude-plugin/plugin.json"), br#"{"name": "kibitz"}"#)?;
+        // The sweep goes by the age of the folder.
+        std::fs::File::open(&plugin)?.set_modified(std::time::SystemTime::now())?;
+        command.arg("--plugin-dir").arg(plugin);
+    }
+    Ok(())
 }
 
 #[derive(Default)]

@@ -44,6 +44,15 @@ fn plan_file(plan: &mut Plan, agent: Agent, path: &Path, wanted: bool) -> Result
     Ok(())
 }
 
+fn claude_entry() -> serde_json::Value {
+    json!({"type": "stdio", "command": "sh", "args": ["-c", SERVER_SCRIPT]})
+}
+
+/// What Claude Code's `--mcp-config` takes.
+pub fn claude_config() -> String {
+    json!({"mcpServers": {SERVER: claude_entry()}}).to_string()
+}
+
 /// False if someone else's server has the name.
 fn plan_claude_server(plan: &mut Plan, file: JsonFile, wanted: bool) -> Result<bool> {
     let entry = file.object(&file.root, "mcpServers")?.and_then(|servers| servers.get(SERVER));
@@ -54,8 +63,7 @@ fn plan_claude_server(plan: &mut Plan, file: JsonFile, wanted: bool) -> Result<b
             settings::remove_if_empty(&file.root, "mcpServers");
         }
         None if wanted => {
-            let entry = json!({"type": "stdio", "command": "sh", "args": ["-c", SERVER_SCRIPT]});
-            file.root.object_value_or_set("mcpServers").append(SERVER, settings::input(&entry));
+            file.root.object_value_or_set("mcpServers").append(SERVER, settings::input(&claude_entry()));
         }
         _ => {}
     }

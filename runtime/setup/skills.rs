@@ -22,7 +22,7 @@ pub const SHARED_SKILL: &str = "kibitz";
 #[derive(Default)]
 pub(super) struct Skills {
     /// The text of each skill file, by the name of its folder.
-    files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
     /// The line about the shared skill, and its body, so far.
     shared: Option<(String, String)>,
 }

@@ -23,7 +23,9 @@ pub fn read(text: &str, known_prose: bool) -> Vec<Prompt> {
         let part = |tag| element(text, tag).unwrap_or_default();
         // The arguments are not escaped, so they run to the last closing tag.
         let args = text.split_once("<command-args>").and_then(|(_, rest)| rest.rsplit_once("</command-args>"));
-        let line = format!("{} {}", part("command-name"), unwrap_pastes(args.unwrap_or_default().0));
+        // A read-only reviewer has kibitz's skills from a plugin, whose name is recorded ahead of what was typed.
+        let name = part("command-name").replacen("/kibitz:", "/", 1);
+        let line = format!("{name} {}", unwrap_pastes(args.unwrap_or_default().0));
         return vec![Prompt::new(&line, Origin::Command)];
     }
     let first_word = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')).unwrap_or_default();
@@ -70,6 +72,7 @@ mod tests {
             (pasted("[kibitz from:codex] hi /tee"), "[kibitz from:codex] hi /tee", Origin::Peer),
             (pasted("/init is slow"), "/init is slow", Origin::User),
             ("/etc/hosts looks wrong".into(), "/etc/hosts looks wrong", Origin::User),
+            ("<command-name>/kibitz:kibitz</command-name>".into(), "/kibitz", Origin::Command),
             ("/init x".into(), "/init x", Origin::Command),
             ("what is <task-notification>?".into(), "what is <task-notification>?", Origin::User),
             ("<bash-input>ls</bash-input>".into(), "ls", Origin::Shell),
