@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
-use crate::agents::payload::Answer;
+use crate::agents::answer::Answer;
 use crate::audit;
 use crate::callback::Callback;
 use crate::capabilities::records::Again;

@@ -31,6 +31,8 @@ pub const DESCRIPTION_ITEMS: usize = 64;
 pub const HOST_CALLS: usize = 500;
 /// A verdict's text.
 pub const VERDICT_BYTES: usize = 64 * KIB;
+/// The contexts of one event together, as far as Claude Code is sure to show them whole.
+pub const CONTEXT_BYTES: usize = 10_000;
 /// Turns that one `transcript.recent` returns.
 pub const RECENT_TURNS: usize = 100;
 /// Messages queued in one call.

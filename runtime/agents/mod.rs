@@ -1,5 +1,6 @@
 //! What is particular to Claude Code and Codex, turned into one neutral model.
 
+pub mod answer;
 pub mod claude;
 pub mod codex;
 mod json;

@@ -1,7 +1,7 @@
 //! Denying a tool call that a guard should have judged, and could not.
 
 use super::Hook;
-use crate::agents::payload::Answer;
+use crate::agents::answer::Answer;
 use crate::agents::tools;
 use crate::capabilities::guard;
 use crate::pair::Part;

@@ -14,7 +14,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::agents::Agent;
-use crate::agents::payload::{Answer, Payload};
+use crate::agents::answer::Answer;
+use crate::agents::payload::Payload;
 use crate::delivery::outbox::Receipt;
 use crate::dispatch::Dispatched;
 use crate::pair::owner::Inquiry;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::Hook;
 use crate::agents::Agent;
-use crate::agents::payload::Answer;
+use crate::agents::answer::Answer;
 use crate::command::{self, Run, request};
 use crate::conversation::{Conversation, Focus};
 use crate::pair::confine;

@@ -85,6 +85,43 @@ fn codex_is_held_to_its_mode_in_code_mode() {
     assert!(agent.knows("Switched to explore after 3 failures"));
 }
 
+#[test]
+fn a_read_only_claude_has_the_policies_skills_and_tools_despite_the_users_allow_rules() {
+    let lab = lab_with("modes");
+    lab.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
+    let (_host, reviewer) = lab.up(Codex, Claude);
+    lab.model.on("new parser look", [say("Joined.")]);
+    reviewer.submit("/kibitz new parser look");
+    reviewer.await_end("Joined.");
+    assert!(reviewer.knows("has joined workstream parser"));
+    let switch = call("mcp__kibitz__ChangeToolMode", json!({"mode": "review", "reason": "to look"}));
+    let results = reviewer.work("switch", [switch], "Switched.");
+    assert!(results[0].contains("previous_mode"), "{results:?}");
+}
+
+#[test]
+fn a_long_context_stays_within_reach_and_hides_no_short_one() {
+    let lab = Lab::new();
+    for (name, step) in [("long", "context|Q*20000"), ("short", "context|A-SHORT-NOTE")] {
+        lab.add_puppet(name, &["on|prompt", "asks|verdicts:context"]);
+        lab.direct(name, &[step]);
+    }
+    let whole = "Q".repeat(20_000);
+    for kind in Kind::ALL {
+        let agent = alone(&lab, kind);
+        agent.turn("hello", "Hello.");
+        assert!(agent.knows("A-SHORT-NOTE"), "{kind:?}");
+        let is_kept =
+            |file: &&std::path::PathBuf| std::fs::read_to_string(file).is_ok_and(|text| text.contains(&whole));
+        let files = crate::support::files_under(&lab.home.join(".claude/projects"));
+        let named = files
+            .iter()
+            .filter(is_kept)
+            .any(|file| file.extension().unwrap() != "jsonl" && agent.knows(file.to_str().unwrap()));
+        assert!(if kind == Claude { named } else { agent.knows(&whole) }, "{kind:?}");
+    }
+}
+
 fn three_messages(host: Kind, reviewer: Kind) {
     let lab = lab_with("chat");
     let (host, reviewer) = lab.up(host, reviewer);

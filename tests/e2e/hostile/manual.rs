@@ -36,6 +36,7 @@ fn the_table_of_limits_matches_the_constants() {
         TRANSFER_BYTES,
         HOST_CALLS,
         VERDICT_BYTES,
+        CONTEXT_BYTES,
         RECENT_TURNS,
         SENDS,
         SECTIONS,
