@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::lab::{Agent, Gate, Lab, UNSCRIPTED, create, forwards, run, say};
-use crate::support::Kind::{Claude, Codex};
+use crate::support::Kind::{self, Claude, Codex};
 use crate::support::{exchange, files_under, wait_for};
 
 /// Every muted prompt and reply contains this.
@@ -18,28 +18,53 @@ struct Session {
 }
 
 #[test]
-fn with_every_policy_on_each_message_goes_once_and_the_pair_comes_to_rest() {
-    let session = Session::start();
+fn with_every_policy_on_each_message_of_claudes_goes_once_and_the_pair_comes_to_rest() {
+    plays_with_every_policy_on(Claude);
+}
+
+#[test]
+fn with_every_policy_on_each_message_of_codexs_goes_once_and_the_pair_comes_to_rest() {
+    plays_with_every_policy_on(Codex);
+}
+
+fn plays_with_every_policy_on(host: Kind) {
+    let session = Session::start(host);
     session.forwards_masks_and_mutes();
     session.refuses_an_edit_until_the_mode_allows_it();
     session.joins_a_workstream();
     session.forwards_a_blocked_turn_once();
     session.chats_while_two_guards_refuse_one_write();
     session.swaps_forward_and_back();
-    session.clears_itself_and_goes_on();
+    // Codex cannot be cleared.
+    if host == Claude {
+        session.clears_itself_and_goes_on();
+    }
     session.is_at_rest();
     session.uninstalls();
 }
 
+/// How a message from `agent` begins.
+fn from(agent: &Agent) -> String {
+    format!("[kibitz from:{}]", agent.kind.name())
+}
+
+/// A whole turn whose prompt is the `kibitz` skill with these words.
+#[track_caller]
+fn enrol(lab: &Lab, agent: &Agent, words: &str, reply: &str) {
+    lab.model.on(words, [say(reply)]);
+    agent.submit(&format!("{}kibitz {words}", if agent.kind == Claude { '/' } else { '$' }));
+    agent.await_end(reply);
+}
+
 impl Session {
-    fn start() -> Self {
+    fn start(host: Kind) -> Self {
         let lab = Lab::new();
         lab.set_claude("permissions", json!({"defaultMode": "default", "allow": ["Bash", "Write"]}));
         for policy in ["chat", "context", "modes", "workstream"] {
             lab.policy(&["enable", policy, "--yes"]).ok();
         }
         lab.write("project/.kibitz/config.toml", "default_mode = 'review'\n");
-        let (host, reviewer) = lab.up(Claude, Codex);
+        let (host, reviewer) = lab.up(host, host.other());
         Self { host, reviewer, lab }
     }
 
@@ -56,16 +81,25 @@ impl Session {
         turns
     }
 
+    /// Only Claude Code has one.
+    #[track_caller]
+    fn shows_status_line(&self, text: &str) {
+        if self.host.kind == Claude {
+            self.host.pane.await_text(text);
+        }
+    }
+
     fn forwards_masks_and_mutes(&self) {
         let Self { host, reviewer, .. } = self;
-        host.pane.await_text("ctx ?");
+        self.shows_status_line("ctx ?");
         forwards(host, reviewer, "plain");
         let results = host.work(&format!("{MUTED} /mute"), [run("touch aside")], &format!("No {MUTED}."));
         assert!(results[0].contains("mode is review"), "a mute does not switch a guard off: {results:?}");
         host.turn(&format!("use {TOKEN}"), "Used.");
-        reviewer.receives(&exchange(Claude, "use [redacted: GitHub token]", "Used."));
+        reviewer.receives(&exchange(host.kind, "use [redacted: GitHub token]", "Used."));
         host.shell("kibitz relay look again");
-        reviewer.receives("[kibitz from:claude]\n\nCLAUDE:\nUsed.\n\nUSER:\nlook again");
+        let heading = host.kind.name().to_uppercase();
+        reviewer.receives(&format!("{}\n\n{heading}:\nUsed.\n\nUSER:\nlook again", from(host)));
     }
 
     fn refuses_an_edit_until_the_mode_allows_it(&self) {
@@ -73,10 +107,10 @@ impl Session {
         let file = lab.project.join("src/lexer.rs");
         let results = host.work("edit it", [create(&file)], "Refused.");
         assert!(results[0].contains("may not write src/lexer.rs") && !file.exists(), "{results:?}");
-        reviewer.receives(&exchange(Claude, "edit it", "Refused."));
+        reviewer.receives(&exchange(host.kind, "edit it", "Refused."));
         host.shell("kibitz mode implement");
         host.work("edit it now", [create(&file)], "Edited.");
-        reviewer.receives(&format!("{}\n\nFILES:\nsrc/lexer.rs", exchange(Claude, "edit it now", "Edited.")));
+        reviewer.receives(&format!("{}\n\nFILES:\nsrc/lexer.rs", exchange(host.kind, "edit it now", "Edited.")));
         lab.await_all_received();
         reviewer.await_end(UNSCRIPTED);
     }
@@ -84,15 +118,13 @@ impl Session {
     /// The reviewer joins too, so each forwarded turn makes one that is news to the host.
     fn joins_a_workstream(&self) {
         let Self { host, reviewer, lab } = self;
-        lab.model.on("new parser split it", [say("Split.")]);
-        host.submit("/kibitz new parser split it");
-        host.await_end("Split.");
+        enrol(lab, host, "new parser split it", "Split.");
         self.settles_at(1);
-        reviewer.turn("$kibitz join parser and watch", "Watching.");
+        enrol(lab, reviewer, "join parser and watch", "Watching.");
         self.settles_at(2);
         host.turn(&format!("more {MUTED} /mute"), &format!("Still no {MUTED}."));
         host.turn(&format!("again {TOKEN}"), "Used again.");
-        reviewer.receives(&exchange(Claude, "again [redacted: GitHub token]", "Used again."));
+        reviewer.receives(&exchange(host.kind, "again [redacted: GitHub token]", "Used again."));
         self.settles_at(4);
         assert!(host.knows("1 unread peer turn"));
     }
@@ -105,7 +137,7 @@ impl Session {
         reviewer.turn("a word with you", "A word.");
         lab.await_report(&host.pane, &TURNS, "A word.");
         gate.open();
-        reviewer.receives(&exchange(Claude, "think it over", "Final."));
+        reviewer.receives(&exchange(host.kind, "think it over", "Final."));
         assert!(!self.settles_at(7).to_string().contains("Too early."));
     }
 
@@ -114,21 +146,22 @@ impl Session {
         let asked = Gate::default();
         lab.model.on_message("Is it right?", [run("touch src/mine.rs"), say("Looked.")]);
         host.begin("ask your peer", [run("kibitz chat 'Is it right?'"), say("Asked.").behind(&asked)]);
-        reviewer.receives("[kibitz from:claude] CHAT: Is it right?");
+        reviewer.receives(&format!("{} CHAT: Is it right?", from(host)));
         reviewer.await_end("Looked.");
         let refusal = reviewer.requests().into_iter().rev().find_map(|request| request.news.result).unwrap().output;
-        let places = ["The writer of this worktree is claude.", "mode is review"].map(|reason| refusal.find(reason));
+        let writer = format!("The writer of this worktree is {}.", host.kind.name());
+        let places = [&writer, "mode is review"].map(|reason| refusal.find(reason));
         assert!(places[0].is_some() && places[0] < places[1], "chat's reason, then that of modes: {refusal}");
 
         // The reviewer's turn is news to the host, whose stop is blocked again.
         lab.await_report(&host.pane, &TURNS, "Looked.");
         asked.open();
-        reviewer.receives(&exchange(Claude, "ask your peer", "Final."));
+        reviewer.receives(&exchange(host.kind, "ask your peer", "Final."));
         self.settles_at(10);
 
         lab.model.on_message("Off by one.", [say("Conceded.")]);
         reviewer.begin("object", [run("kibitz chat 'Off by one.'"), say("Objected.")]);
-        host.receives("[kibitz from:codex] CHAT: Off by one.");
+        host.receives(&format!("{} CHAT: Off by one.", from(reviewer)));
         self.settles_at(12);
     }
 
@@ -137,7 +170,7 @@ impl Session {
         lab.add_puppet("forward", &["on|stop|host", "asks|transcript:turn|send:reviewer"]);
         lab.direct("forward", &["turn", "send|reviewer|{it}"]);
         host.turn(&format!("swapped {TOKEN}"), "Tersely.");
-        reviewer.receives("[kibitz from:claude]\n\nswapped [redacted: GitHub token] / Tersely.");
+        reviewer.receives(&format!("{}\n\nswapped [redacted: GitHub token] / Tersely.", from(host)));
         self.settles_at(14);
         lab.policy(&["reset", "forward"]).ok();
         forwards(host, reviewer, "swapped back");
@@ -150,7 +183,7 @@ impl Session {
         lab.model.on_message("Read the handoff", [run("touch src/next.rs"), run("touch stray"), say("Caught up.")]);
         let hand_off = "kibitz arm on && echo 'RESUME NOW: go on' > .kibitz/handoff.md && kibitz pass && kibitz clear";
         host.begin("hand off", [run(hand_off), say("Handed off.")]);
-        reviewer.receives(&exchange(Claude, "hand off", "Handed off."));
+        reviewer.receives(&exchange(host.kind, "hand off", "Handed off."));
         assert!(host.next_message().contains("Read the handoff"));
         let unattended = reviewer.next_message();
         assert!(unattended.contains("Read the handoff") && unattended.ends_with("CLAUDE:\nCaught up."), "{unattended}");
@@ -159,7 +192,7 @@ impl Session {
         let known = ["was just cleared", "mode is implement", "10 unread peer turns", "Handed off."]
             .map(|text| last.contains(text));
         assert_eq!(known, [true, true, true, false]);
-        host.pane.await_text("ctx 100/");
+        self.shows_status_line("ctx 100/");
         assert!(lab.project.join("src/next.rs").exists() && !lab.project.join("stray").exists());
         forwards(host, reviewer, "after the clear");
         self.settles_at(22);
@@ -170,7 +203,7 @@ impl Session {
         lab.await_all_received();
         host.has_nothing_new();
         reviewer.has_nothing_new();
-        assert_eq!(lab.kibitz(&["log"]).ok().matches("clear=DONE").count(), 1);
+        assert_eq!(lab.kibitz(&["log"]).ok().matches("clear=DONE").count(), usize::from(host.kind == Claude));
         let reports = lab.kibitz(&["audit", "--json"]).json();
         let reports = reports.as_array().unwrap();
         assert_eq!(reports.len(), 8);
