@@ -19,10 +19,13 @@ use crate::{child, clock, files};
 
 /// How often a sleeping timer checks that it is still wanted.
 const CHECK: Duration = Duration::from_secs(2);
+/// How long after each failed call the policy is called again.
+const RETRIES_MS: [u64; 3] = [500, 2000, 8000];
 
 #[derive(Serialize, Deserialize)]
 struct Timer {
     due: Time,
+    failures: usize,
     /// The timer ends with its agent.
     callback: Callback,
 }
@@ -43,7 +46,8 @@ pub fn pending(paths: &Paths, policy: &PolicyName, session: &SessionId) -> usize
 pub fn schedule(scene: &Scene, policy: &PolicyName, request: Request) -> Result<()> {
     let callback = Callback::new(scene, policy, request.note).context("cannot set its timer")?;
     let name = format!("{}-{}", prefix(policy, &callback.session), unique().short());
-    let timer = Timer { due: Time(clock::now(&scene.runtime.paths).0 + request.delay.as_millis() as u64), callback };
+    let due = Time(clock::now(&scene.runtime.paths).0 + request.delay.as_millis() as u64);
+    let timer = Timer { due, failures: 0, callback };
     files::write_private(&folder(&scene.runtime.paths).join(&name), &serde_json::to_vec(&timer)?)?;
     child::detach_later(&["timer", &name])
 }
@@ -84,5 +88,13 @@ pub fn run(paths: &Paths, name: &str) -> Result<()> {
     });
     // Whoever deletes the file fires the timer, so it never fires twice.
     let Some(timer) = files::optional(fs::remove_file(&path))?.and(timer) else { return Ok(()) };
-    timer.callback.call(paths, &Grant::Timer, Event::Timer).map(drop)
+    let Some(wait) = RETRIES_MS.get(timer.failures) else {
+        return timer.callback.call(paths, &Grant::Timer, Event::Timer).map(drop);
+    };
+    if timer.callback.try_call(paths, &Grant::Timer, Event::Timer)? {
+        return Ok(());
+    }
+    let timer = Timer { due: Time(clock::now(paths).0 + wait), failures: timer.failures + 1, ..timer };
+    files::write_private(&path, &serde_json::to_vec(&timer)?)?;
+    run(paths, name)
 }

@@ -134,3 +134,15 @@ fn a_chain_of_timers_ends_when_its_policy_is_disabled_or_loses_the_grant() {
         wait_until("the chain to end", || pair.world.timers().is_empty() && pair.world.processes().is_empty());
     }
 }
+
+#[test]
+fn a_timer_call_that_keeps_failing_is_made_four_times_and_sends_nothing() {
+    let pair = Pair::usual();
+    pair.world.add_puppet("forward", WAKER);
+    pair.world.direct("forward", &["timer|50|the note"]);
+    pair.world.policy(&["set", "forward", "later", "send|reviewer|woken", "fail|not today"]).ok();
+    pair.host.turn("one", "One.");
+    wait_until("the last try", || pair.world.audited("forward")["failures"] == 4 && pair.world.processes().is_empty());
+    assert!(pair.host.submit("two").system_messages().contains("not today"));
+    assert!(pair.world.timers().is_empty() && pair.reviewer.prompts().is_empty());
+}
