@@ -37,6 +37,8 @@ pub struct Report {
 pub struct Classified {
     pub text: String,
     pub muted: bool,
+    /// Whether it is muted for want of a classifier's word.
+    pub failed: bool,
     pub tags: Vec<String>,
 }
 
@@ -84,7 +86,7 @@ impl Runtime {
 
     /// Runs the classifiers. If there is none, or one fails, the prompt is muted.
     pub fn classify(&self, prompt: &str) -> Classified {
-        let mut classified = Classified { text: prompt.to_owned(), muted: false, tags: Vec::new() };
+        let mut classified = Classified { text: prompt.to_owned(), muted: false, failed: false, tags: Vec::new() };
         let mut count = 0;
         let result = self.with_role(Role::Classifier).try_for_each(|policy| {
             let policy = policy?;
@@ -99,7 +101,7 @@ impl Runtime {
             result.and_then(|()| if count == 0 { Err(anyhow!("no classifier is enabled")) } else { Ok(()) })
         {
             self.problem(format!("{error:#}; so the turn counts as muted"));
-            classified.muted = true;
+            (classified.failed, classified.muted) = (!classified.muted, true);
         }
         classified
     }

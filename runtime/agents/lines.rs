@@ -31,6 +31,11 @@ impl Backwards {
         Ok(Self { file, buffer: Vec::new(), unread: 0, offset, read_size: FIRST_READ, deadline: None })
     }
 
+    /// Where the lines yet to be returned end.
+    pub fn position(&self) -> u64 {
+        self.offset + self.unread as u64
+    }
+
     /// Allows [`limits::IO_TIME`] from now, so that a search for something that is not there ends.
     pub fn renew_deadline(&mut self) {
         self.deadline = Some(Instant::now() + limits::IO_TIME);
@@ -38,7 +43,7 @@ impl Backwards {
 
     /// Whether any of the lines yet to be returned, within `bytes` of here, passes `test`. They stay unread.
     pub fn any_earlier(&self, bytes: u64, test: impl Fn(&[u8]) -> bool) -> io::Result<bool> {
-        let start = self.offset + self.unread as u64;
+        let start = self.position();
         let mut ahead = Self { file: self.file.try_clone()?, buffer: Vec::new(), unread: 0, offset: start, ..*self };
         while start - ahead.offset < bytes {
             match ahead.previous()? {

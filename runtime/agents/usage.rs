@@ -23,9 +23,11 @@ pub(super) struct Counts {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
+    pub(super) output_tokens: Option<u64>,
 }
 
 impl Counts {
+    /// What was sent.
     pub(super) fn total(&self) -> u64 {
         let counts = [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
         counts.into_iter().flatten().fold(0, u64::saturating_add)

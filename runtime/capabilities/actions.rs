@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::transcript::turn;
 use super::{Access, Reply, unavailable};
-use crate::agents::steps::{self, Kind, Step};
+use crate::agents::steps::{Errand, Kind, Step};
 use crate::policy::grant::Grant;
 use crate::sandbox::wit::actions as wit;
 use crate::sandbox::wit::types::Refusal;
@@ -23,6 +23,17 @@ fn step(step: Step, scene: &Scene) -> wit::Step {
     wit::Step { kind, text, failed: step.failed, output: step.output }
 }
 
+fn errand(Errand { task, started, work }: Errand, scene: &Scene) -> wit::Errand {
+    wit::Errand {
+        task,
+        started_ms: started.0,
+        steps: work.steps.into_iter().map(|own| step(own, scene)).collect(),
+        report: work.reply,
+        input_tokens: work.input_tokens,
+        output_tokens: work.output_tokens,
+    }
+}
+
 impl wit::Host for Access {
     fn account_of(&mut self, id: String) -> Reply<Option<wit::Account>> {
         const CALL: &str = "actions.account-of";
@@ -34,9 +45,7 @@ impl wit::Host for Access {
                 if view.muted && !trusted {
                     return Err(Refusal::Muted);
                 }
-                let source = conversation.agent.zip(conversation.path.as_ref());
-                let work = source.map(|(agent, path)| steps::read(agent, path, &ids)).transpose();
-                Ok(Some((view, work.map_err(unavailable)?.unwrap_or_default())))
+                Ok(Some((view, conversation.work(&ids).map_err(unavailable)?)))
             };
             // Only the first reading is off the guest's time, as for `transcript.recent`.
             let first = access.records.iter().all(|record| record.call != CALL);
@@ -44,12 +53,13 @@ impl wit::Host for Access {
                 return Ok((None, 0));
             };
             access.note_muted_read(CALL, std::slice::from_ref(&view));
-            let bytes = view.bytes() + work.steps.iter().map(Step::bytes).sum::<usize>();
+            let bytes = view.bytes() + work.bytes();
             let account = wit::Account {
                 turn: turn(view, scene),
                 closed: work.closed,
                 ended_ms: work.ended.map(|time| time.0),
                 steps: work.steps.into_iter().map(|own| step(own, scene)).collect(),
+                errands: work.errands.into_iter().map(|own| errand(own, scene)).collect(),
                 input_tokens: work.input_tokens,
                 output_tokens: work.output_tokens,
             };

@@ -68,7 +68,7 @@ impl Conversation {
         (index..=oldest).filter(|&other| ancestry.contains(&other) || related(other)).collect()
     }
 
-    fn classify(&mut self, index: usize) -> &(Vec<Tagged>, bool) {
+    pub(super) fn classify(&mut self, index: usize) -> &(Vec<Tagged>, bool) {
         let turn = &self.turns[index];
         self.classified.entry(index).or_insert_with(|| {
             let mut muted = turn.ids.iter().any(|id| self.ledger.is_muted(id));
@@ -76,6 +76,7 @@ impl Conversation {
                 origin @ (Origin::User | Origin::Command | Origin::Shell) => {
                     let classified = self.runtime.classify(&prompt.text);
                     muted |= classified.muted;
+                    self.unclassified |= classified.failed;
                     Tagged { text: classified.text, origin, tags: classified.tags }
                 }
                 origin => Tagged { text: prompt.text.clone(), origin, tags: Vec::new() },

@@ -45,7 +45,7 @@ pub use host::{actions, records};
 pub use project::{actions, records};
 
 pub use build::{SHELL_TOOLS, kibitz_words};
-pub use host::actions::{Account, Step, StepKind};
+pub use host::actions::{Account, Errand, Step, StepKind};
 pub use host::records::{Draft, Entry, Page, Text};
 pub use host::send::{Heading, Message, Section};
 pub use host::settings::Value;

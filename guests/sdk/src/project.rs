@@ -16,6 +16,8 @@ pub struct Project {
     pub note: Option<String>,
     /// The steps of each turn that has any, by its id.
     pub steps: BTreeMap<String, Vec<Step>>,
+    /// The same for its subagents' turns.
+    pub errands: BTreeMap<String, Vec<Errand>>,
     /// Set while the agent has not written the end of its newest turn.
     pub unclosed: bool,
     pub shell_output: Option<String>,
@@ -108,6 +110,7 @@ pub mod actions {
             Some(Account {
                 closed: index + 1 < host.turns.len() || turn.state != State::Running && !host.project.unclosed,
                 steps: host.project.steps.get(id).cloned().unwrap_or_default(),
+                errands: host.project.errands.get(id).cloned().unwrap_or_default(),
                 ended_ms: None,
                 input_tokens: 0,
                 output_tokens: 0,

@@ -112,6 +112,10 @@ fn is_shell(prompts: &[Prompt]) -> bool {
     prompts.first().is_some_and(|prompt| prompt.origin == Origin::Shell)
 }
 
+fn is_goal(prompts: &[Prompt]) -> bool {
+    prompts.first().is_some_and(|prompt| prompt.text.starts_with("/goal "))
+}
+
 /// One turn, met from its end.
 #[derive(Default)]
 struct Gathering {
@@ -139,7 +143,7 @@ impl Gathering {
         match &entry.kind {
             Kind::Ended | Kind::Interrupted => self.started(),
             Kind::Stopped => self.opened,
-            Kind::Said(said) => self.opened || said.last && !self.local_command.is_empty(),
+            Kind::Said(said) => self.opened || (said.last || said.error) && !self.local_command.is_empty(),
             Kind::Results { .. } => self.opened && self.certain,
             _ => false,
         }
@@ -163,7 +167,7 @@ impl Gathering {
         let mut id = entry.turn;
         match entry.kind {
             Kind::Command { prompts, local } if local || after_output => {
-                if self.turn.answered && !self.opened {
+                if self.turn.answered && !self.opened && !is_goal(&self.local_command) {
                     self.local_command = prompts;
                 }
             }
@@ -177,7 +181,7 @@ impl Gathering {
             Kind::Said(said) => self.add_said(said),
             Kind::Results { calls, tasks, about } => {
                 (self.turn.answered, self.opened) = (true, false);
-                self.local_command.clear();
+                self.pass_local_command();
                 self.add_results(calls, tasks, about);
             }
             Kind::Interrupted => self.turn.state = State::Interrupted,
@@ -190,9 +194,14 @@ impl Gathering {
         }
     }
 
+    /// The local command did not begin the turn. A goal still steered the rest of it, and may carry a mute.
+    fn pass_local_command(&mut self) {
+        self.turn.prompts.extend(Some(take(&mut self.local_command)).filter(|own| is_goal(own)).into_iter().flatten());
+    }
+
     fn open(&mut self, prompts: Vec<Prompt>, certain: bool) {
         (self.opened, self.certain) = (true, certain);
-        self.local_command.clear();
+        self.pass_local_command();
         self.turn.prompts.extend(prompts.into_iter().rev());
     }
 
@@ -204,7 +213,7 @@ impl Gathering {
             _ => {}
         }
         self.turn.answered = true;
-        self.local_command.clear();
+        self.pass_local_command();
         let text = said.text.trim();
         match &mut self.turn.reply {
             _ if text.is_empty() => {}

@@ -173,6 +173,16 @@ impl Fields {
     }
 }
 
+/// Codex can be set to compress the rollouts that it has not used for a while. It never writes to one of those.
+pub fn open(path: &Path) -> io::Result<Backwards> {
+    let compressed = || io::Error::other("Codex has compressed it; resume the session, or unpack it with `unzstd`");
+    if path.extension().is_some_and(|extension| extension == "zst") {
+        return Err(compressed());
+    }
+    Backwards::open(path, None)
+        .map_err(|error| if path.with_extension("jsonl.zst").exists() { compressed() } else { error })
+}
+
 impl Reader {
     pub fn new(path: &Path, lines: Backwards) -> Self {
         Self { path: path.to_owned(), lines, unread: None, rewound: 0, superseded: false }

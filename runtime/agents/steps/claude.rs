@@ -2,41 +2,43 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Kind, Step, Work, time};
-use crate::agents::json::{Content, Text};
+use super::{Errand, Kind, Step, Work, open, time};
+use crate::agents::claude::entry::{self, Line};
+use crate::agents::json::{Content, Text, contains};
 use crate::agents::lines::Backwards;
+use crate::agents::usage::Counts;
+use crate::ids::TaskId;
+use crate::log::Time;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
     r#type: String,
-    subtype: Option<String>,
     uuid: Option<String>,
     prompt_id: Option<String>,
     timestamp: Option<String>,
-    is_sidechain: Option<bool>,
+    is_meta: Option<bool>,
+    is_compact_summary: Option<bool>,
     is_api_error_message: Option<bool>,
     message: Option<Message>,
+    /// Whether the turn cannot go on after it.
+    #[serde(skip)]
+    ends: bool,
+    /// The tasks whose reports it brings, of which some may be subagents.
+    #[serde(skip)]
+    reporting: Vec<TaskId>,
 }
 
 #[derive(Default, Deserialize)]
 struct Message {
     id: Option<String>,
     content: Option<Content<Block>>,
-    usage: Option<Usage>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Usage {
-    input_tokens: u64,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    output_tokens: u64,
+    usage: Option<Counts>,
 }
 
 #[derive(Deserialize)]
@@ -70,27 +72,78 @@ fn text(content: Option<Content<Block>>) -> String {
     }
 }
 
-pub fn read(mut lines: Backwards, own: impl Fn(&str) -> bool) -> io::Result<Work> {
-    let (mut entries, mut unplaced, mut later) = (Vec::new(), Vec::new(), false);
-    while let Some(line) = lines.previous()? {
-        let Ok(entry) = serde_json::from_str::<Entry>(&String::from_utf8_lossy(line)) else { continue };
-        if entry.is_sidechain == Some(true) || !matches!(entry.r#type.as_str(), "user" | "assistant" | "system") {
-            continue;
+fn parse(line: &[u8]) -> Option<Entry> {
+    serde_json::from_str(&String::from_utf8_lossy(line)).ok()
+}
+
+/// An entry of the main conversation, and whether the reader of turns takes it for a prompt.
+fn placed(line: &[u8]) -> Option<(Entry, bool)> {
+    let Line::Entry(entry::Entry { kind, .. }) = entry::read(line) else { return None };
+    let mut entry = parse(line)?;
+    entry.ends = matches!(kind, entry::Kind::Ended | entry::Kind::Interrupted);
+    let is_prompt = matches!(kind, entry::Kind::Input { .. } | entry::Kind::Command { .. });
+    entry.reporting = match kind {
+        entry::Kind::Input { prompts, .. } | entry::Kind::Absorbed(prompts) => {
+            prompts.into_iter().flat_map(|prompt| prompt.tasks).collect()
         }
+        entry::Kind::Results { tasks, .. } if !contains(line, "\"async_launched\"") => tasks,
+        _ => Vec::new(),
+    };
+    let wanted = matches!(entry.r#type.as_str(), "user" | "assistant" | "system") || !entry.reporting.is_empty();
+    wanted.then_some((entry, is_prompt))
+}
+
+pub fn read(path: &Path, mut lines: Backwards, own: impl Fn(&str) -> bool) -> io::Result<Work> {
+    let (mut entries, mut unplaced, mut later) = (Vec::new(), Vec::<Entry>::new(), false);
+    while let Some(line) = lines.previous()? {
+        let Some((entry, is_prompt)) = placed(line) else { continue };
         // Older versions gave a turn no id, and its prompt's stands in.
         match entry.prompt_id.as_deref().or(entry.uuid.as_deref().filter(|uuid| own(uuid))).map(&own) {
+            // `/goal` has no id, yet begins a turn, and that may be muted.
+            None if is_prompt => later |= unplaced.drain(..).any(|entry| entry.ends),
             None => unplaced.push(entry),
             Some(true) => entries.extend(unplaced.drain(..).chain([entry])),
             Some(false) if !entries.is_empty() => break,
             Some(false) => (later, unplaced) = (true, Vec::new()),
         }
     }
-    // What follows the turn's own end is a local command's.
-    let end = entries.iter().position(|entry| entry.subtype.as_deref() == Some("turn_duration"));
-    let end = end.filter(|&end| entries[..end].iter().all(|entry| entry.r#type != "assistant"));
-    let mut work = gather(entries.split_off(end.unwrap_or(0)));
-    work.closed = later || end.is_some();
-    Ok(work)
+    // What follows the turn's first end is another's.
+    let end = entries.iter().rposition(|entry| entry.ends);
+    let (entries, closed) = (entries.split_off(end.unwrap_or(0)), later || end.is_some());
+    let mut errands = Vec::<Errand>::new();
+    for entry in entries.iter().filter(|_| closed) {
+        let found = entry.reporting.iter().filter_map(|task| errand(path, task, time(entry.timestamp.as_deref())?));
+        errands.extend(found);
+    }
+    errands.sort_by_key(|errand| errand.started);
+    errands.dedup();
+    Ok(Work { closed, errands, ..gather(entries) }.gathered())
+}
+
+/// What a subagent did between its last prompt and the time when it `reported`.
+fn errand(transcript: &Path, task: &TaskId, reported: Time) -> Option<Errand> {
+    let path = transcript.with_extension("").join(format!("subagents/agent-{task}.jsonl"));
+    let (mut lines, mut entries) = (open(&path, None).ok()?, Vec::new());
+    loop {
+        let Some(entry) = parse(lines.previous().ok()??) else { continue };
+        let Some(at) = time(entry.timestamp.as_deref()).filter(|&at| at <= reported) else { continue };
+        let has_results = matches!(
+            entry.message.as_ref().and_then(|message| message.content.as_ref()),
+            Some(Content::Blocks(blocks)) if blocks.iter().any(|block| block.r#type == "tool_result")
+        );
+        match entry.r#type.as_str() {
+            "user" if entry.is_meta == Some(true) || entry.is_compact_summary == Some(true) => {}
+            "user" if !has_results => {
+                return Some(Errand {
+                    task: text(entry.message?.content),
+                    started: at,
+                    work: gather(entries).gathered(),
+                });
+            }
+            "user" | "assistant" => entries.push(entry),
+            _ => {}
+        }
+    }
 }
 
 /// `entries` and the steps are newest first, so a result is met before its call.
@@ -120,12 +173,7 @@ fn gather(entries: Vec<Entry>) -> Work {
             }
         }
     }
-    for usage in usages.values() {
-        let cached =
-            usage.cache_creation_input_tokens.unwrap_or(0).saturating_add(usage.cache_read_input_tokens.unwrap_or(0));
-        work.input_tokens = work.input_tokens.saturating_add(usage.input_tokens).saturating_add(cached);
-        work.output_tokens = work.output_tokens.saturating_add(usage.output_tokens);
-    }
+    usages.values().for_each(|usage| work.count(usage.total(), usage.output_tokens.unwrap_or(0)));
     work
 }
 
@@ -133,7 +181,7 @@ fn call(block: Block) -> Step {
     let input: Input = block.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default();
     let name = block.name.unwrap_or_default();
     let (kind, text) = match name.as_str() {
-        "Bash" => (Kind::Command, input.command),
+        name if crate::agents::tools::SHELL.contains(&name) => (Kind::Command, input.command),
         "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => (Kind::Edit, input.file_path),
         "Agent" | "Task" => (Kind::Subagent, input.description),
         _ => (Kind::Tool, None),

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
-use super::{Kind, Step, Work, time};
+use super::{Errand, Kind, Step, Work, open, time};
+use crate::agents::codex::find_rollout;
 use crate::agents::json::{Content, Text, contains, head};
 use crate::agents::lines::Backwards;
+use crate::log::Time;
 
 #[derive(Deserialize)]
 struct Line {
@@ -21,23 +25,44 @@ struct Line {
 struct Event {
     r#type: String,
     turn_id: Option<String>,
+    /// The main agent's turn, in a subagent's rollout.
+    root_turn_id: Option<String>,
     item: Option<Box<Event>>,
     message: Option<Text>,
     content: Option<Content<Block>>,
     command: Option<Content<Text>>,
     aggregated_output: Option<Text>,
     exit_code: Option<i64>,
-    status: Option<String>,
+    /// A word, except where it is a subagent's.
+    status: Option<Value>,
     success: Option<bool>,
     changes: Option<BTreeMap<String, IgnoredAny>>,
     tool: Option<String>,
+    invocation: Option<Invocation>,
+    result: Option<McpResult>,
     prompt: Option<Text>,
+    kind: Option<String>,
+    agent_path: Option<String>,
+    agent_thread_id: Option<String>,
+    receiver_thread_ids: Option<Vec<String>>,
     info: Option<Info>,
 }
 
 #[derive(Deserialize)]
 struct Block {
     text: Option<Text>,
+}
+
+#[derive(Deserialize)]
+struct Invocation {
+    tool: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct McpResult {
+    ok: Option<Value>,
+    err: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -52,35 +77,72 @@ struct Usage {
     output_tokens: u64,
 }
 
-pub fn read(mut lines: Backwards, own: impl Fn(&str) -> bool) -> io::Result<Work> {
-    let mut work = Work::default();
+/// The subagents that a turn gave work to: the id of each one's thread, and its name or task.
+type Subagents = BTreeMap<String, String>;
+
+pub fn read(path: &Path, mut lines: Backwards, own: impl Fn(&str) -> bool) -> io::Result<Work> {
+    let is_own = |start: &Event| start.turn_id.as_deref().is_some_and(&own);
+    // If it is not there, it began in the rollout that a rewind cut short.
+    let Some(Found { mut work, subagents, .. }) = previous(&mut lines, None, is_own)? else {
+        return Ok(Work { closed: true, ..Work::default() });
+    };
+    let sessions = path.ancestors().nth(4).filter(|_| work.closed);
+    for (thread, task) in subagents {
+        let rollout = sessions.and_then(|sessions| find_rollout(sessions, &thread));
+        let Some(mut lines) = rollout.and_then(|rollout| open(&rollout, None).ok()) else { continue };
+        // A fork's rollout begins with a copy of its parent's, which ends with the turn itself.
+        let serves = |start: &Event| start.root_turn_id.as_deref().is_some_and(&own);
+        while let Ok(Some(found)) = previous(&mut lines, work.ended, serves)
+            && !is_own(&found.start)
+        {
+            work.errands.push(Errand { task: task.clone(), started: found.started, work: found.work.gathered() });
+        }
+    }
+    Ok(work.gathered())
+}
+
+struct Found {
+    start: Event,
+    started: Time,
+    work: Work,
+    subagents: Subagents,
+}
+
+/// The latest turn whose start is `wanted`, without what it did after `until`.
+fn previous(lines: &mut Backwards, until: Option<Time>, wanted: impl Fn(&Event) -> bool) -> io::Result<Option<Found>> {
+    let (mut work, mut subagents) = (Work::default(), Subagents::new());
+    let closed = || (Work { closed: true, ..Work::default() }, Subagents::new());
     while let Some(line) = lines.previous()? {
         if !contains(head(line), "\"event_msg\"") {
             continue;
         }
         let Ok(Line { timestamp, payload }) = serde_json::from_str(&String::from_utf8_lossy(line)) else { continue };
+        let at = time(timestamp.as_deref());
         match payload.r#type.as_str() {
-            "task_started" | "turn_started" if payload.turn_id.as_deref().is_some_and(&own) => return Ok(work),
+            _ if until.is_some() && at > until => continue,
+            "task_started" | "turn_started" if wanted(&payload) => {
+                return Ok(Some(Found { start: payload, started: at.unwrap_or_default(), work, subagents }));
+            }
             "task_started" | "turn_started" => {
-                work = Work { closed: true, ..Work::default() };
+                (work, subagents) = closed();
                 continue;
             }
-            "task_complete" | "turn_complete" | "turn_aborted" => work = Work { closed: true, ..Work::default() },
-            _ => add(&mut work, payload),
+            "task_complete" | "turn_complete" | "turn_aborted" => (work, subagents) = closed(),
+            _ => add(&mut work, &mut subagents, payload),
         }
-        work.ended = work.ended.or(time(timestamp.as_deref()));
+        work.ended = work.ended.or(at);
     }
-    // It began in the rollout that a rewind cut short.
-    Ok(Work { closed: true, ..Work::default() })
+    Ok(None)
 }
 
-fn add(work: &mut Work, mut event: Event) {
+fn add(work: &mut Work, subagents: &mut Subagents, mut event: Event) {
     if let Some(item) = event.item.take().filter(|_| event.r#type == "item_completed") {
         event = *item;
     }
     let failed = event.exit_code.is_some_and(|code| code != 0)
         || event.success == Some(false)
-        || matches!(event.status.as_deref(), Some("failed" | "declined"));
+        || matches!(event.status.as_ref().and_then(Value::as_str), Some("failed" | "declined"))
+        || event.result.is_some_and(|result| result.err.is_some() || result.ok.is_some_and(|ok| ok["isError"] == true));
     let step = |kind, text: String| Step { failed, ..Step::new(kind, text) };
     match event.r#type.as_str() {
         "agent_message" | "AgentMessage" => {
@@ -105,16 +167,25 @@ fn add(work: &mut Work, mut event: Event) {
         "patch_apply_end" | "FileChange" => {
             work.steps.extend(event.changes.into_iter().flatten().rev().map(|(path, _)| step(Kind::Edit, path)));
         }
-        "CollabAgentToolCall" if event.tool.as_deref() == Some("spawn_agent") => {
-            work.steps.push(step(Kind::Subagent, event.prompt.unwrap_or_default().0));
+        "SubAgentActivity" => {
+            let name = event.agent_path.unwrap_or_default();
+            work.steps.extend((event.kind.as_deref() == Some("started")).then(|| step(Kind::Subagent, name.clone())));
+            subagents.extend(event.agent_thread_id.map(|thread| (thread, name)));
         }
-        "CollabAgentToolCall" | "McpToolCall" | "DynamicToolCall" | "WebSearch" | "ImageView" => {
-            work.steps.push(step(Kind::Tool, event.tool.unwrap_or(event.r#type)));
+        "collab_agent_spawn_end" | "CollabAgentToolCall"
+            if event.tool.as_ref().is_none_or(|tool| tool == "spawn_agent") =>
+        {
+            let task = event.prompt.unwrap_or_default().0;
+            subagents.extend(event.receiver_thread_ids.into_iter().flatten().map(|thread| (thread, task.clone())));
+            work.steps.push(step(Kind::Subagent, task));
+        }
+        "mcp_tool_call_end" | "CollabAgentToolCall" | "McpToolCall" | "DynamicToolCall" | "WebSearch" | "ImageView" => {
+            let tool = event.tool.or(event.invocation.map(|invocation| invocation.tool));
+            work.steps.push(step(Kind::Tool, tool.unwrap_or(event.r#type)));
         }
         "token_count" => {
             let usage = event.info.map(|info| info.last_token_usage).unwrap_or_default();
-            work.input_tokens = work.input_tokens.saturating_add(usage.input_tokens);
-            work.output_tokens = work.output_tokens.saturating_add(usage.output_tokens);
+            work.count(usage.input_tokens, usage.output_tokens);
         }
         _ => {}
     }
