@@ -13,14 +13,11 @@ use crate::command::query;
 use crate::pair::owner::Caller;
 use crate::paths::project_root;
 use crate::policy::Policy;
-use crate::policy::manifest::Command;
+use crate::policy::manifest::{Command, Manner};
 use crate::records::watcher::Watcher;
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::Output;
 use crate::{audit, probe, records};
-
-/// The command whose output also carries the probes of `kibitz selftest`.
-const PROBED: &str = "watch";
 
 /// Prints the output of every run but the last, which it returns.
 pub fn follow(
@@ -42,7 +39,7 @@ pub fn follow(
     }
 
     let (bell, rung) = mpsc::sync_channel(1);
-    let session = Caller::session_without_tmux().filter(|_| command.name.as_str() == PROBED);
+    let session = Caller::session_without_tmux().filter(|_| command.manner == Manner::Watcher);
     let consumer = session.and_then(|(_, session)| probe::Consumer::attach(&runtime.paths, &session).ok());
     let folders =
         [Some(records::root(project_root(cwd), &policy.name)), consumer.as_ref().map(|own| own.folder().into())];
@@ -60,10 +57,7 @@ pub fn follow(
         let _ = rung.recv_timeout(wanted.timeout);
         watchers.iter_mut().try_for_each(Watcher::arm)?;
         for nonce in consumer.iter().flat_map(probe::Consumer::take) {
-            match args.iter().any(|arg| arg == "--json") {
-                true => ui::line(json!({"event": "probe", "nonce": nonce})),
-                false => ui::line(format_args!("probe {nonce}")),
-            }?;
+            ui::line(json!({"event": "probe", "nonce": nonce}))?;
         }
         (output, again) = run(Some(wanted.note))?;
     }

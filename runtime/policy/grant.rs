@@ -28,6 +28,7 @@ words! {
         SessionEnd = "session-end",
         PreTool = "pre-tool",
         PostTool = "post-tool",
+        ToolBatchEnd = "tool-batch-end",
         PermissionRequest = "permission-request",
         SubagentStart = "subagent-start",
         SubagentStop = "subagent-stop",

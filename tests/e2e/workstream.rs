@@ -5,11 +5,14 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Entry, Kind, Outputs, Session, World, files_under, wait_for, wait_until};
+use crate::support::{Agent, Entry, Kind, Outputs, Quirk, Request, Session, World, files_under, wait_for, wait_until};
 
 pub fn enabled() -> World {
     let world = World::installed();
@@ -185,6 +188,194 @@ fn a_link_anywhere_in_the_store_is_refused() {
     assert_eq!(world.kibitz(&["workstream", "list", "--json"]).json().as_array().unwrap().len(), 1);
 }
 
+/// The processes of this world's timers.
+fn timers(world: &World) -> impl Iterator<Item = Pid> {
+    let arguments = |pid: &Pid| fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    world.processes().into_iter().filter(move |pid| arguments(pid).contains("\0timer\0"))
+}
+
+fn has_open(pid: Pid, part: &str) -> bool {
+    let files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    files.filter_map(|file| fs::read_link(file.path()).ok()).any(|path| path.to_string_lossy().contains(part))
+}
+
+/// Keeps any turn from being published, until it is dropped.
+fn hold_publishing(world: &World) -> fs::File {
+    let lock = fs::File::open(store(world).join("v1/workstream/.locks/turns")).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
+fn assert_nowhere_stored(world: &World, text: &str) {
+    for path in files_under(&store(world)) {
+        assert!(!fs::read_to_string(&path).unwrap_or_default().contains(text), "{}", path.display());
+    }
+}
+
+#[test]
+fn a_reply_that_is_flushed_while_a_follow_up_is_reading_is_published_with_its_turn() {
+    let world = enabled();
+    let (claude, _codex) = members(&world);
+    claude.set(Quirk::LateReply, true);
+    claude.turn("first", "Late.");
+    assert_eq!(await_turns(&world, 3)[0]["response"]["text"], "Late.");
+
+    // The follow-up reads both turns, and is then held up at the first while the second one's end is written.
+    claude.submit("second");
+    claude.request(Request::Interrupt);
+    let held = hold_publishing(&world);
+    claude.submit("third");
+    wait_until("the follow-up", || timers(&world).any(|pid| has_open(pid, "/.locks/turns")));
+    claude.write(Entry::Reply("Later still.".into()));
+    claude.write(Entry::End);
+    drop(held);
+    claude.fire("Stop", json!({"last_assistant_message": "Later still."}));
+    let turn = await_turns(&world, 5)[0].clone();
+    assert_eq!(json!([turn["outcome"], turn["response"]["text"]]), json!(["success", "Later still."]));
+}
+
+#[test]
+fn a_follow_up_that_fails_is_tried_again_without_a_further_prompt() {
+    let world = enabled();
+    let (_claude, codex) = members(&world);
+    let held = hold_publishing(&world);
+    codex.turn("work", "Held up.");
+    wait_until("the failure", || world.kibitz(&["log"]).stdout.contains("it will be called again"));
+    drop(held);
+    assert_eq!(await_turns(&world, 3)[0]["response"]["text"], "Held up.");
+    assert_eq!(codex.submit("more").system_messages(), "");
+}
+
+#[test]
+fn a_turn_waits_out_a_classifier_that_fails() {
+    let world = enabled();
+    let (_claude, codex) = members(&world);
+    codex.submit("work");
+    codex.write(Entry::Reply("Not muted.".into()));
+    codex.fire("Stop", json!({"last_assistant_message": "Not muted."}));
+    world.add_puppet("broken", &["asks|role:classifier"]);
+    world.direct("broken", &["crash"]);
+    codex.write(Entry::End);
+    wait_until("the failure", || world.kibitz(&["log"]).stdout.contains("policy broken"));
+    world.policy(&["disable", "broken"]).ok();
+    codex.fire("SessionEnd", json!({"reason": "other"}));
+    assert_eq!(await_turns(&world, 3)[0]["response"]["text"], "Not muted.");
+}
+
+#[test]
+fn a_wake_up_has_nothing_of_the_turn_that_launched_its_task_but_the_mute() {
+    let world = enabled();
+    let claude = world.agent(Kind::Claude);
+    let launch = |prompt: &str, task: &str| {
+        claude.submit(prompt);
+        claude.request(Request::Edit(format!("{task}.txt").into()));
+        claude.request(Request::Launch(task.into()));
+        claude.finish("Started.");
+    };
+    let wake = |task: &str, reply: &str| {
+        claude.request(Request::Wake { task: task.into(), finished: true });
+        claude.request(Request::Edit("woken.txt".into()));
+        claude.finish(reply);
+    };
+    launch("PRIVATE prompt", "PRIVATE");
+    claude.turn("/kibitz new y", "Joined.");
+    launch("elsewhere", "moved");
+    claude.turn("/kibitz new x", "Moved.");
+    launch("quietly /mute", "quiet");
+    wake("quiet", "PRIVATE reply");
+    wake("PRIVATE", "One is over.");
+    wake("moved", "So is the other.");
+    for turn in &await_turns(&world, 3).as_array().unwrap()[..2] {
+        assert_eq!(json!([turn["request"]["text"], turn["changed_paths"]]), json!(["", ["woken.txt"]]));
+    }
+    assert_nowhere_stored(&world, "PRIVATE");
+}
+
+#[test]
+fn a_muted_turn_that_has_no_id_gives_nothing_to_the_turn_before_it() {
+    let world = enabled();
+    let (claude, _codex) = members(&world);
+    for (count, end) in [(4, Entry::Interrupted), (6, Entry::ApiError)] {
+        claude.submit("work");
+        claude.write(Entry::Narration("Shared.".into()));
+        claude.write(Entry::Call("ls".into()));
+        claude.write(end);
+        claude.write(Entry::LocalCommand("/effort low".into()));
+        claude.write(Entry::LocalCommand("/goal MUTED goal /mute".into()));
+        for entry in
+            [Entry::Narration("MUTED words".into()), Entry::Call("echo MUTED".into()), Entry::Reply("MUTED".into())]
+        {
+            claude.write(entry);
+        }
+        claude.request(Request::Interrupt);
+        claude.turn("next", "Next.");
+        let id = await_turns(&world, count)[1]["id"].as_str().unwrap().to_owned();
+        assert!(world.kibitz(&["evidence", "show", &id]).ok().contains("Shared."));
+    }
+    // With no end between them, the two are one turn.
+    claude.submit("work");
+    claude.tool("true");
+    claude.write(Entry::LocalCommand("/goal MUTED goal /mute".into()));
+    claude.finish("MUTED");
+    claude.turn("last", "Last.");
+    assert_eq!(await_turns(&world, 7)[0]["response"]["text"], "Last.");
+    assert_nowhere_stored(&world, "MUTED");
+}
+
+#[test]
+fn a_claim_ends_with_its_call_and_a_refused_calls_with_its_batch() {
+    let world = enabled();
+    let (claude, codex) = members(&world);
+    let claims = || world.kibitz(&["read", "context", "--workstream", "x"]).json()["counts"]["claims"]["total"].clone();
+    for agent in [&claude, &codex] {
+        agent.submit("work");
+        assert!(!told(&agent.request(Request::Edit("a.txt".into()))).contains("conflict"));
+        assert_eq!(claims(), 0);
+    }
+    claude.fire("PreToolUse", json!({"tool_name": "Write", "tool_input": {"file_path": world.project.join("a.txt")}}));
+    assert_eq!(claims(), 1);
+    claude.fire("PostToolBatch", json!({}));
+    assert!(!told(&codex.request(Request::Edit("a.txt".into()))).contains("conflict"));
+}
+
+#[test]
+fn a_turn_that_another_hook_keeps_going_holds_claims_and_is_published_once() {
+    let world = enabled();
+    let (_claude, codex) = members(&world);
+    world.add_puppet("nag", &["on|stop", "asks|verdicts:block-stop"]);
+    world.direct("nag", &["block|more"]);
+    world.policy(&["set", "nag", "later", "block|more"]).ok();
+    codex.submit("work");
+    for _ in 0..12 {
+        assert_eq!(codex.finish("Too early.").system_messages(), "");
+        std::thread::sleep(Duration::from_millis(60));
+    }
+    assert!(codex.tool("kibitz workstream show").command.unwrap().stdout.contains("1 working"));
+    world.policy(&["disable", "nag"]).ok();
+    codex.finish("At last.");
+    assert_eq!(await_turns(&world, 3)[0]["response"]["text"], "At last.");
+}
+
+#[test]
+fn a_session_that_is_resumed_in_another_process_is_still_a_member() {
+    let world = enabled();
+    let (claude, codex) = members(&world);
+    claude.submit("killed in this one");
+    let before = claude.identity();
+    claude.pane.kill();
+    let resumed = world.agent(Kind::Claude);
+    let fire = |event, mut fields: Value| {
+        (fields["session_id"], fields["transcript_path"]) = (json!(before.session), json!(before.transcript));
+        resumed.fire(event, fields)
+    };
+    fire("SessionStart", json!({"source": "resume"}));
+    assert_eq!(await_turns(&world, 3)[0]["outcome"], "abandoned");
+    assert_eq!(codex.kibitz(&["read", "context"]).json()["leases"], json!([]));
+    codex.turn("work", "Meanwhile.");
+    await_turns(&world, 4);
+    assert!(told(&fire("UserPromptSubmit", json!({"prompt": "go on"}))).contains("2 unread peer turns"));
+}
+
 /// Runs a hook, killing it after `delay`, and says whether it was still running then.
 fn kill_hook(world: &World, args: &[&str], payload: &str, delay: Duration) -> bool {
     let mut command = world.command(world.program("kibitz-run"));
@@ -228,8 +419,48 @@ fn sixteen_sessions_publishing_at_once_under_random_kills_lose_and_repeat_nothin
         players.into_iter().map(|player| player.join().unwrap()).sum()
     });
     assert!(kills > 0);
+    assert_each_published_once(world, TURNS);
+}
 
-    let turns = await_turns(world, 16 * TURNS);
+#[test]
+fn sixteen_sessions_whose_follow_ups_are_killed_at_random_lose_and_repeat_nothing() {
+    const TURNS: usize = 6;
+    let world = &enabled();
+    world.kibitz(&["workstream", "new", "x"]).ok();
+    let agents: Vec<_> = (0..16).map(|number| world.agent(Kind::ALL[number % 2])).collect();
+    let (over, mut random) = (AtomicBool::new(false), fastrand::Rng::with_seed(1));
+    let play = |number: usize| {
+        for turn in 0..TURNS {
+            agents[number].submit("/kibitz join x");
+            // The stop is blocked once if a peer has published meanwhile.
+            while told(&agents[number].finish(&format!("{number:02} {turn}"))).contains("\"block\"") {}
+            std::thread::sleep(Duration::from_millis(fastrand::u64(..150)));
+        }
+    };
+    let kills = std::thread::scope(|scope| {
+        let killer = scope.spawn(|| {
+            let mut kills = 0;
+            while !over.load(SeqCst) {
+                // Most of a timer's life is sleep, so those that have begun their work are picked more often.
+                let doomed = |&pid: &Pid| random.u8(..) < if has_open(pid, "/.locks/") { 60 } else { 4 };
+                kills += timers(world).filter(doomed).filter(|&pid| kill(pid, Signal::SIGKILL).is_ok()).count();
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            kills
+        });
+        let players: Vec<_> = (0..16).map(|number| scope.spawn(move || play(number))).collect();
+        let played: Vec<_> = players.into_iter().map(|player| player.join()).collect();
+        over.store(true, SeqCst);
+        assert!(played.iter().all(Result::is_ok));
+        killer.join().unwrap()
+    });
+    assert!(kills > 0);
+    agents.iter().for_each(|agent| drop(agent.fire("SessionEnd", json!({"reason": "other"}))));
+    assert_each_published_once(world, TURNS);
+}
+
+fn assert_each_published_once(world: &World, turns_each: usize) {
+    let turns = await_turns(world, 16 * turns_each);
     let whole = |turn: &Value| {
         world.kibitz(&["read", "turn", turn["id"].as_str().unwrap(), "--field", "response"]).json()["text"]
             .as_str()
@@ -238,7 +469,7 @@ fn sixteen_sessions_publishing_at_once_under_random_kills_lose_and_repeat_nothin
     };
     let mut responses: Vec<_> = turns.as_array().unwrap().iter().map(whole).collect();
     responses.sort();
-    let expected = (0..16).flat_map(|number| (0..TURNS).map(move |turn| format!("{number:02} {turn}")));
+    let expected = (0..16).flat_map(|number| (0..turns_each).map(move |turn| format!("{number:02} {turn}")));
     assert_eq!(responses, expected.collect::<Vec<_>>());
     assert_eq!(world.kibitz(&["read", "context", "--workstream", "x"]).json()["damaged_records"], 0);
 }

@@ -377,10 +377,11 @@ impl Agent {
             Kind::Claude => ("Write", json!({"file_path": path, "content": "edited\n"})),
             Kind::Codex => ("apply_patch", json!({"command": patch(path)})),
         };
+        self.session.begin_call();
         self.use_tool(tool, &input, |agent| {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "edited\n").unwrap();
-            agent.session.write(Entry::Edit(path.into()));
+            agent.session.write_in_call(Entry::Edit(path.into()));
             json!("Success.")
         });
     }
@@ -393,6 +394,7 @@ impl Agent {
             self.fire("PostToolUse", json!({"tool_name": tool, "tool_input": input, "tool_response": response}));
         }
         if self.kind == Kind::Claude {
+            self.fire("PostToolBatch", json!({"tool_calls": [{"tool_name": tool, "tool_input": input}]}));
             take(&mut self.queue).into_iter().for_each(|text| self.read(text, Entry::Absorbed));
         }
     }

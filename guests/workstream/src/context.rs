@@ -19,6 +19,8 @@ const WINDOW: usize = 100;
 const STREAMS: usize = 50;
 /// Turns that are fetched one by one: unread ones before the window, and whole responses.
 const FETCHES: usize = 30;
+/// The responses that are fetched only to see that they can be paged.
+const CHECKED_BYTES: usize = 4 << 20;
 /// The response of a turn that is not unread is given whole only up to this size.
 const READ_BYTES: usize = 1500;
 /// Less than any turn takes.
@@ -36,7 +38,7 @@ pub fn run(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
     args.finish()?;
     let acknowledges = named.is_none() && !everywhere;
     let streams = match everywhere {
-        true => directory::all()?.into_iter().take(STREAMS).map(|listing| listing.stream).collect(),
+        true => directory::all()?.listings.into_iter().take(STREAMS).map(|listing| listing.stream).collect(),
         false => vec![directory::chosen(named, who)?],
     };
     let mut member = Member::peek(who)?;
@@ -54,7 +56,7 @@ pub fn run(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
     let (now, sessions) = (facts::now()?, lease::all()?);
     let mut leases: Vec<_> = lease::live(&sessions, now).collect();
     leases.sort_by_key(|(session, _)| Some(&session.who) == who);
-    let claims: Vec<_> = leases.iter().flat_map(|(session, lease)| claims(session, lease)).collect();
+    let claims: Vec<_> = leases.iter().flat_map(|(session, lease)| claims(session, lease, now)).collect();
     leases.retain(|(session, _)| streams.contains(&session.stream));
     let leases: Vec<_> = leases.iter().map(|(session, lease)| lease_json(session, lease, now)).collect();
     let counts = |total: u64| json!({"shown": total, "total": total});
@@ -115,7 +117,7 @@ fn choose<'a>(mut candidates: Vec<Candidate<'a>>, who: Option<&Who>, per_session
 }
 
 fn turns(candidates: Vec<Candidate<'_>>, mut room: usize, name_streams: bool) -> Result<Vec<Value>> {
-    let (mut shown, mut fetches) = (Vec::new(), 0);
+    let (mut shown, mut fetches, mut fetched) = (Vec::new(), 0, 0);
     for Candidate { stream, turn, unread } in candidates {
         if room < TURN_BYTES {
             break;
@@ -128,12 +130,16 @@ fn turns(candidates: Vec<Candidate<'_>>, mut room: usize, name_streams: bool) ->
         if is_cut(response) {
             let mut whole = value.clone();
             value["response"]["read_with"] = format!("kibitz read turn {} --field response", turn.value.id).into();
-            if (response.size as usize) < room.min(if unread { room } else { READ_BYTES }) && fetches < FETCHES {
-                fetches += 1;
-                if let Some((_, texts)) = store::get_intact::<Record>(&publish::turn_key(&turn.value.id))? {
-                    whole["response"] = declared(store::text_at(&texts, RESPONSE));
-                    value = if text::size(&whole) <= room { whole } else { value };
+            let size = response.size as usize;
+            if fetches < FETCHES && if unread { fetched < CHECKED_BYTES } else { size < room.min(READ_BYTES) } {
+                (fetches, fetched) = (fetches + 1, fetched + size);
+                match store::get_intact::<Record>(&publish::turn_key(&turn.value.id))? {
+                    Some((_, texts)) if size < room => whole["response"] = declared(store::text_at(&texts, RESPONSE)),
+                    Some(_) => whole = value.clone(),
+                    // This is all that there will ever be of it.
+                    None => whole["response"]["damaged"] = true.into(),
                 }
+                value = if text::size(&whole) <= room { whole } else { value };
             }
         }
         let Some(left) = room.checked_sub(text::size(&value)) else { break };
@@ -146,13 +152,13 @@ fn turns(candidates: Vec<Candidate<'_>>, mut room: usize, name_streams: bool) ->
 fn lease_json(session: &Leases, lease: &Lease, now: u64) -> Value {
     json!({
         "agent": session.who.agent, "session": session.who.session, "subagent": lease.subagent, "state": lease.doing,
-        "revision": lease.revision, "expires_in_s": (lease.expires_ms - now) / 1000,
-        "unknown_write_scope": lease.claims.iter().any(|claim| claim.path.is_none()),
+        "revision": lease.revision, "expires_in_s": (lease.expires_ms() - now) / 1000,
+        "unknown_write_scope": lease.claimed(now).iter().any(|claim| claim.path.is_none()),
     })
 }
 
-fn claims<'a>(session: &'a Leases, lease: &'a Lease) -> impl Iterator<Item = Value> {
-    lease.claims.iter().filter(|claim| claim.path.is_some()).map(|claim| {
+fn claims<'a>(session: &'a Leases, lease: &'a Lease, now: u64) -> impl Iterator<Item = Value> {
+    lease.claimed(now).iter().filter(|claim| claim.path.is_some()).map(|claim| {
         let confidence = if claim.exact { "exact" } else { "inferred" };
         json!({"path": claim.path, "confidence": confidence, "session": session.who.session, "workstream": session.stream.name})
     })

@@ -1,14 +1,18 @@
 //! The project's workstreams.
 
+use std::collections::BTreeMap;
+
 use kibitz_sdk::*;
 use serde::{Deserialize, Serialize};
 
 use crate::member::{Member, Who};
 use crate::store::{self, StreamId};
-use crate::text::preview;
+use crate::text::{count, preview};
 
 const LOG: &str = "workstreams";
 const TITLE_BYTES: usize = 200;
+/// How many members are asked for their workstreams when the log is damaged.
+const ASKED: usize = 80;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
@@ -37,30 +41,55 @@ impl Listing {
     }
 }
 
-/// Newest first.
-pub fn all() -> Result<Vec<Listing>> {
-    let (mut all, mut start) = (std::collections::BTreeMap::new(), 0);
-    loop {
+pub struct Directory {
+    /// Newest first.
+    pub listings: Vec<Listing>,
+    damaged: u32,
+}
+
+impl Directory {
+    /// What to say if a record of it is lost.
+    pub fn damage(&self) -> Option<String> {
+        let records = count(self.damaged.into(), "damaged record");
+        (self.damaged > 0)
+            .then(|| format!("the list of workstreams has {records}, so one may be missing or out of date"))
+    }
+}
+
+pub fn all() -> Result<Directory> {
+    let (mut all, mut damaged, mut next) = (BTreeMap::new(), 0, Some(0));
+    while let Some(start) = next {
         let mut page = records::read(LOG, start, 1000)?;
         for logged in store::parse::<Listing>(&mut page) {
             let listing = Listing { title: preview(&logged.text(0).text, TITLE_BYTES), ..logged.value };
-            all.insert(listing.stream.name.clone(), listing);
+            all.insert(listing.stream.id.to_string(), listing);
         }
-        start = page.end;
-        if !page.more {
-            let mut all: Vec<_> = all.into_values().collect();
-            all.sort_by_key(|listing| std::cmp::Reverse(listing.created_ms));
-            return Ok(all);
+        (damaged, next) = (damaged + page.damaged, page.more.then_some(page.end));
+    }
+    // Its members still know a workstream whose only record is lost, and nobody else must take its name.
+    for name in if damaged > 0 { records::list("members")? } else { Vec::new() }.iter().take(ASKED) {
+        if let Some((Member { stream, joined_ms, .. }, _)) = store::get_intact(&format!("members/{name}"))? {
+            let listing = Listing { stream, created_ms: joined_ms, completed: false, title: String::new() };
+            all.entry(listing.stream.id.to_string()).or_insert(listing);
         }
     }
+    let mut listings: Vec<_> = all.into_values().collect();
+    listings.sort_by_key(|listing| std::cmp::Reverse(listing.created_ms));
+    Ok(Directory { listings, damaged })
 }
 
 /// By name or id.
 pub fn find(name: &str) -> Result<Listing> {
-    let found = all()?.into_iter().find(|own| own.stream.name == name || own.stream.id.to_string() == name);
-    Ok(found.ok_or_else(|| {
-        format!("there is no workstream `{}`; `kibitz workstream list --all` shows them", preview(name, 64))
-    })?)
+    let directory = all()?;
+    let hint = directory.damage().unwrap_or("`kibitz workstream list --all` shows them".into());
+    let found = directory.listings.into_iter().find(|own| own.stream.name == name || own.stream.id.to_string() == name);
+    Ok(found.ok_or_else(|| format!("there is no workstream `{}`; {hint}", preview(name, 64)))?)
+}
+
+impl Stream {
+    pub fn listing(&self) -> Result<Listing> {
+        find(&self.id.to_string())
+    }
 }
 
 /// The workstream that was named, or else the caller's.
@@ -79,7 +108,7 @@ pub fn create(name: &str, title: &str) -> Result<Stream> {
         return Err("a name is 1 to 64 of a-z, 0-9 and `-`, with no `-` at either end".into());
     }
     records::lock(LOG)?;
-    if all()?.iter().any(|listing| listing.stream.name == name) {
+    if all()?.listings.iter().any(|listing| listing.stream.name == name) {
         return Err(format!("the name {name} is taken").into());
     }
     let stream = Stream { id: StreamId::from_hex(&hex::encode(facts::random(16)?)), name: name.into() };
@@ -90,7 +119,7 @@ pub fn create(name: &str, title: &str) -> Result<Stream> {
 /// False if it already was so.
 pub fn set_completed(stream: &Stream, completed: bool) -> Result<bool> {
     records::lock(LOG)?;
-    let listing = find(&stream.name)?;
+    let listing = stream.listing()?;
     if listing.completed == completed {
         return Ok(false);
     }

@@ -15,6 +15,7 @@ pub enum Request<'a> {
     List,
     New(&'a str),
     Join(&'a str),
+    Unknown,
 }
 
 impl<'a> Request<'a> {
@@ -25,15 +26,22 @@ impl<'a> Request<'a> {
             (None, _) => Some(Self::List),
             (Some("new"), name) => Some(Self::New(name)),
             (Some("join"), name) => Some(Self::Join(name)),
-            _ => None,
+            // That one is the chat policy's.
+            (Some("writer"), _) => None,
+            _ => Some(Self::Unknown),
         }
+    }
+
+    pub fn enrols(&self) -> bool {
+        matches!(self, Self::New(_) | Self::Join(_))
     }
 
     /// Returns what to tell the model.
     pub fn carry_out(&self, who: &Who, member: &mut Option<Member>) -> Result<String> {
         let stream = match *self {
             Self::List => return list(member.as_ref()),
-            Self::New(name) | Self::Join(name) if member.as_ref().is_some_and(|member| member.stream.name == name) => {
+            Self::Unknown => Err("the word after `kibitz` has to be `new` or `join`, and then comes a name".into()),
+            Self::New(name) | Self::Join(name) if member.as_ref().is_some_and(|member| is_in(member, name)) => {
                 return Ok(format!("[kibitz] This session is already in workstream {name}."));
             }
             Self::New(name) => directory::create(name, ""),
@@ -58,9 +66,18 @@ impl<'a> Request<'a> {
     }
 }
 
+fn is_in(member: &Member, name: &str) -> bool {
+    directory::find(name).is_ok_and(|listing| listing.stream.id == member.stream.id)
+}
+
 fn list(member: Option<&Member>) -> Result<String> {
-    let open: Vec<_> =
-        directory::all()?.into_iter().filter(|own| !own.completed).map(|own| own.stream.name).take(50).collect();
+    let open: Vec<_> = directory::all()?
+        .listings
+        .into_iter()
+        .filter(|own| !own.completed)
+        .map(|own| own.stream.name)
+        .take(50)
+        .collect();
     Ok(format!(
         "[kibitz] Open workstreams: {}. This session is in {}. The user can begin a prompt with `kibitz new NAME` or \
          `kibitz join NAME`, after a `/` in Claude Code or a `$` in Codex.",
@@ -70,12 +87,13 @@ fn list(member: Option<&Member>) -> Result<String> {
 }
 
 fn join(who: &Who, before: Option<Member>, stream: Stream) -> Result<Member> {
-    lease::sweep(facts::now()?)?;
+    let joined_ms = facts::now()?;
+    lease::sweep(joined_ms)?;
     Happening::record(who, &[&stream], What::Join)?;
     // Outside tmux there is no pane, and nothing to carry over.
     let _ = stash::put(Scope::Pane, SEATED, &store::encode(who));
     match before {
-        Some(before) => Ok(Member { inbox: Inbox::from_now(&stream)?, stream, ..before }),
+        Some(before) => Ok(Member { inbox: Inbox::from_now(&stream)?, stream, joined_ms, ..before }),
         None => Member::new(who, stream),
     }
 }

@@ -62,7 +62,10 @@ pub fn advance(gate: Option<Gate>, who: &Who, turn: &TurnId, response: &str) -> 
     // A reviewer who quotes the open request has not made one.
     let quoted = |stage: &Stage| gate.as_ref().is_some_and(|gate| gate.builder != *who && gate.stage == *stage);
     let ending = &response[response.floor_char_boundary(response.len().saturating_sub(ENDING_BYTES))..];
-    let Some(stage) = ending.lines().rev().find_map(request).filter(|stage| !quoted(stage)) else { return gate };
+    // Nor can anyone but the builder say that the work is done.
+    let others = gate.as_ref().is_some_and(|gate| gate.builder != *who && gate.stage != Stage::Done);
+    let mut requests = ending.lines().rev().filter_map(request).filter(|stage| !(others && *stage == Stage::Done));
+    let Some(stage) = requests.next().filter(|stage| !quoted(stage)) else { return gate };
     Some(Gate { stage, ruling: Ruling::Pending, builder: who.clone(), request: turn.clone(), verdict: None })
 }
 

@@ -7,12 +7,14 @@ use crate::enrol::{self, Request};
 use crate::feed::{Happening, What};
 use crate::inbox::kibitz_args;
 use crate::lease::{self, Doing, Leases};
-use crate::member::{Member, Pending, Who};
+use crate::member::{FollowUp, Member, Pending, Who};
 use crate::publish;
 
 /// The follow-up after a turn looks for its end this soon, and then ever more slowly.
 const FIRST_WAIT_MS: u32 = 50;
 const LAST_WAIT_MS: u32 = 15_000;
+/// A follow-up that is this late is not counted on, as its process may have been killed.
+const LATE_MS: u64 = 1000;
 /// A turn that is still unpublished when this many later ones have begun is given up.
 const PATIENCE: u32 = 4;
 const MAIN: &Option<String> = &None;
@@ -88,25 +90,38 @@ impl Hook {
                     Ok(())
                 })
             }
-            Event::Timer(note) => self.follow_up(note.parse().unwrap_or(LAST_WAIT_MS)),
+            Event::Timer(note) => self.follow_up(note.parse().ok()),
             Event::Other(Notice { name, detail }) => match name.as_str() {
                 "subagent-start" if !muted && detail.is_some() => self.lease(|leases, now| {
                     leases.renew(&detail, Doing::Working, now);
                 }),
                 "subagent-stop" if detail.is_some() => self.lease(|leases, _| leases.release(&detail)),
+                "tool-batch-end" => self.end_batch(&detail),
                 "stop-failure" | "interrupt" => self.idle(),
-                "session-start" if detail.as_deref() == Some("resume") => {
-                    self.lease(|leases, _| leases.leases.clear())?;
-                    publish::settle(&mut self.member, true)
-                }
-                "session-end" => {
-                    self.lease(|leases, _| leases.leases.clear())?;
-                    publish::settle(&mut self.member, true)
-                }
+                "session-start" if detail.as_deref() == Some("resume") => self.end_run(false),
+                "session-end" => self.end_run(true),
                 _ => Ok(()),
             },
             Event::Command(_) => Ok(()),
         }
+    }
+
+    /// Nothing goes on from a run of the agent that is over, its timers included.
+    fn end_run(&mut self, gone: bool) -> Result<()> {
+        (self.member.gone, self.member.follow_up) = (gone, None);
+        self.lease(|leases, _| leases.leases.clear())?;
+        publish::settle(&mut self.member, true)
+    }
+
+    /// Ends the claims of the calls that were refused, which have no event of their own.
+    fn end_batch(&mut self, subagent: &Option<String>) -> Result<()> {
+        let mut leases = Leases::of(&self.member)?;
+        let held = leases.leases.iter().find(|lease| lease.subagent == *subagent);
+        if held.is_none_or(|lease| lease.claims.is_empty() && lease.doing == Doing::Working) {
+            return Ok(());
+        }
+        leases.renew(subagent, Doing::Working, self.now).claims.clear();
+        leases.save(&mut self.member)
     }
 
     fn lease(&mut self, change: impl FnOnce(&mut Leases, u64)) -> Result<()> {
@@ -130,10 +145,15 @@ impl Hook {
 
     /// Notes a turn as one to publish. False if it was known.
     fn begin(&mut self, id: &str) -> Result<bool> {
-        let Member { who, stream, pending, .. } = &mut self.member;
-        if pending.iter().any(|known| known.id == id) {
+        self.member.gone = false;
+        if self.member.pending.iter().any(|known| known.id == id) {
             return Ok(false);
         }
+        // Every follow-up so far may have been killed.
+        if self.member.pending.iter().any(|earlier| earlier.passed + 1 >= PATIENCE) {
+            publish::settle(&mut self.member, false)?;
+        }
+        let Member { who, stream, pending, .. } = &mut self.member;
         pending.iter_mut().for_each(|earlier| earlier.passed += 1);
         for lost in pending.extract_if(.., |earlier| earlier.passed >= PATIENCE).filter(|lost| lost.stopped) {
             log::note("gave up on publishing a turn");
@@ -161,7 +181,7 @@ impl Hook {
         let fresh = self.begin(&id)?;
         self.lease(|leases, now| leases.renew(MAIN, Doing::Working, now).claims.retain(|_| !fresh))?;
         if fresh && self.member.pending.len() > 1 {
-            timer::set(FIRST_WAIT_MS, &LAST_WAIT_MS.to_string())?;
+            self.follow_soon()?;
         }
         self.tell()
     }
@@ -186,22 +206,48 @@ impl Hook {
         self.lease(|leases, _| leases.release(MAIN))?;
         if let Some(last) = self.member.pending.last() {
             self.member.ended = Some(last.id.clone());
-            timer::set(FIRST_WAIT_MS, &FIRST_WAIT_MS.to_string())?;
+            self.follow_soon()?;
+        }
+        Ok(())
+    }
+
+    /// Whether the newest turn has stopped, and is not published yet.
+    fn awaits_end(&self) -> bool {
+        self.member.pending.last().is_some_and(|last| Some(&last.id) == self.member.ended.as_ref())
+    }
+
+    fn follow_in(&mut self, wait_ms: u32) -> Result<()> {
+        let due_ms = self.now + u64::from(wait_ms);
+        self.member.follow_up = Some(FollowUp { due_ms, wait_ms });
+        Ok(timer::set(wait_ms, &due_ms.to_string())?)
+    }
+
+    /// Starts the follow-up afresh, with the timer that is about to fire if there is one.
+    fn follow_soon(&mut self) -> Result<()> {
+        let imminent = self.now.saturating_sub(LATE_MS)..=self.now + u64::from(FIRST_WAIT_MS);
+        match self.member.follow_up.as_mut().filter(|known| imminent.contains(&known.due_ms)) {
+            Some(known) => known.wait_ms = FIRST_WAIT_MS,
+            None => self.follow_in(FIRST_WAIT_MS)?,
         }
         Ok(())
     }
 
     /// An agent writes the end of a turn only after its Stop hooks have returned.
-    fn follow_up(&mut self, waited_ms: u32) -> Result<()> {
+    fn follow_up(&mut self, due_ms: Option<u64>) -> Result<()> {
         publish::settle(&mut self.member, false)?;
-        let awaited = self.member.pending.last().is_some_and(|last| Some(&last.id) == self.member.ended.as_ref());
-        if awaited && waited_ms * 2 <= LAST_WAIT_MS {
-            timer::set(waited_ms * 2, &(waited_ms * 2).to_string())?;
+        let next = self.member.follow_up.take_if(|known| Some(known.due_ms) == due_ms).map(|known| known.wait_ms * 2);
+        let awaited = self.awaits_end() || self.member.pending.iter().any(|earlier| earlier.passed > 0);
+        match next.filter(|&wait_ms| wait_ms <= LAST_WAIT_MS && awaited) {
+            Some(wait_ms) => self.follow_in(wait_ms),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn pre_tool(&mut self, call: &ToolCall) -> Result<()> {
+        // Another program's hook has made the turn go on.
+        if call.subagent.is_none() && self.awaits_end() {
+            self.member.ended = None;
+        }
         let line = command_line(call);
         self.member.watching |= line.contains("kibitz watch") || line.contains("kibitz await");
         let doing = match kibitz_args(&line).and_then(|mut args| args.next()) {
@@ -210,10 +256,14 @@ impl Hook {
             _ => Doing::Working,
         };
         let claims = if kibitz_args(&line).is_some() { Vec::new() } else { lease::claims(call)? };
-        let mut warning = None;
+        let (mut warning, codex) = (None, self.member.who.agent == "codex");
         self.during(call, |leases, now| {
             warning = leases.contest(&claims, now)?;
-            leases.renew(&call.subagent, doing, now).claims.extend(claims);
+            let held = &mut leases.renew(&call.subagent, doing, now).claims;
+            // Codex has no event for the end of a batch, but it runs nothing beside a patch.
+            let is_over = |claim: &lease::Claim| codex && (claim.exact || writes::is_edit(&call.name));
+            held.retain(|claim| claim.call != call.id && !is_over(claim));
+            held.extend(claims);
             Ok(())
         })?;
         self.lines.extend(warning);

@@ -62,7 +62,8 @@ impl Inbox {
     /// Takes account of the output of `kibitz read`, which has reached the model whole.
     fn deliver(&mut self, output: &Value) -> Option<()> {
         if output["acknowledges"] == true {
-            let whole = output["turns"].as_array()?.iter().filter(|turn| turn["response"]["cut"] == false);
+            let is_all = |response: &Value| response["cut"] == false || response["damaged"] == true;
+            let whole = output["turns"].as_array()?.iter().filter(|turn| is_all(&turn["response"]));
             whole.filter_map(|turn| turn["id"].as_str()).for_each(|id| self.mark_read(id));
             self.damaged = false;
             return Some(());

@@ -9,6 +9,8 @@ use crate::member::{Member, Who};
 use crate::store;
 
 pub const LIFETIME_MS: u64 = 5 * 60 * 1000;
+/// No hook runs at a dialog or in `kibitz await`, which can last this long.
+pub const LONGEST_WAIT_MS: u64 = 60 * 60 * 1000;
 /// How long the record of a session that was killed is kept.
 const KEPT_MS: u64 = 24 * 60 * 60 * 1000;
 const SESSIONS: usize = 200;
@@ -46,21 +48,32 @@ pub struct Lease {
     pub subagent: Option<String>,
     pub doing: Doing,
     pub revision: u64,
-    pub expires_ms: u64,
+    /// When it began to do that.
+    pub since_ms: u64,
+    renewed_ms: u64,
     pub claims: Vec<Claim>,
 }
 
 impl Lease {
+    pub fn expires_ms(&self) -> u64 {
+        self.renewed_ms + LIFETIME_MS + if self.doing == Doing::Working { 0 } else { LONGEST_WAIT_MS }
+    }
+
+    /// Claims do not outlast the usual lifetime, as no hook tells of a dialog that was cancelled.
+    pub fn claimed(&self, now: u64) -> &[Claim] {
+        if self.renewed_ms + LIFETIME_MS > now { &self.claims } else { &[] }
+    }
+
     pub fn holder(&self, who: &Who) -> String {
         if self.subagent.is_some() { format!("{who} subagent") } else { who.to_string() }
     }
 
-    pub fn summary(&self) -> String {
-        let paths: Vec<_> = self.claims.iter().filter_map(|claim| claim.path.as_deref()).collect();
-        if paths.is_empty() {
-            self.doing.word().into()
-        } else {
-            format!("{} on {}", self.doing.word(), paths.join(", "))
+    pub fn summary(&self, now: u64) -> String {
+        let paths: Vec<_> = self.claimed(now).iter().filter_map(|claim| claim.path.as_deref()).collect();
+        match (self.doing, paths.join(", ")) {
+            (doing, paths) if paths.is_empty() => doing.word().into(),
+            (Doing::Waiting, paths) => format!("waiting for permission to write {paths}"),
+            (doing, paths) => format!("{}, writing {paths}", doing.word()),
         }
     }
 }
@@ -84,12 +97,12 @@ pub fn all() -> Result<Vec<Leases>> {
 /// Each lease that has not expired, with its session.
 pub fn live(all: &[Leases], now: u64) -> impl Iterator<Item = (&Leases, &Lease)> {
     let each = all.iter().flat_map(|session| session.leases.iter().map(move |lease| (session, lease)));
-    each.filter(move |(_, lease)| lease.expires_ms > now)
+    each.filter(move |(_, lease)| lease.expires_ms() > now)
 }
 
 /// Deletes some of what killed sessions left behind.
 pub fn sweep(now: u64) -> Result<()> {
-    let old = |session: &Leases| session.leases.iter().all(|lease| lease.expires_ms + KEPT_MS < now);
+    let old = |session: &Leases| session.leases.iter().all(|lease| lease.expires_ms() + KEPT_MS < now);
     all()?.into_iter().filter(old).take(32).try_for_each(|session| Ok(records::delete(&key(&session.who))?))
 }
 
@@ -143,11 +156,14 @@ impl Leases {
 
     pub fn renew(&mut self, subagent: &Option<String>, doing: Doing, now: u64) -> &mut Lease {
         let before = self.leases.iter().position(|lease| lease.subagent == *subagent).map(|at| self.leases.remove(at));
-        let claims = before.filter(|lease| lease.expires_ms > now).map(|lease| lease.claims).unwrap_or_default();
-        self.leases.retain(|lease| lease.expires_ms + KEPT_MS > now);
+        let same = before.as_ref().filter(|lease| lease.doing == doing && lease.expires_ms() > now);
+        let since_ms = same.map_or(now, |lease| lease.since_ms);
+        let claims =
+            before.filter(|lease| !lease.claimed(now).is_empty()).map(|lease| lease.claims).unwrap_or_default();
+        self.leases.retain(|lease| lease.expires_ms() + KEPT_MS > now);
         self.revision += 1;
         let (subagent, revision) = (subagent.clone(), self.revision);
-        self.leases.push_mut(Lease { subagent, doing, revision, expires_ms: now + LIFETIME_MS, claims })
+        self.leases.push_mut(Lease { subagent, doing, revision, since_ms, renewed_ms: now, claims })
     }
 
     pub fn release(&mut self, subagent: &Option<String>) {
@@ -164,7 +180,7 @@ impl Leases {
         records::lock("claims")?;
         let (all, mut warnings) = (all()?, Vec::new());
         for (other, lease) in live(&all, now).filter(|(other, _)| other.who != self.who) {
-            let mut theirs = lease.claims.iter().filter_map(|claim| claim.path.as_ref());
+            let mut theirs = lease.claimed(now).iter().filter_map(|claim| claim.path.as_ref());
             let shared =
                 theirs.find_map(|theirs| Some(own.iter().find(|own| overlap(own, theirs))?.max(&theirs).to_string()));
             let Some(path) = shared else { continue };
@@ -189,7 +205,7 @@ impl Leases {
             member.revision = self.revision;
             return Ok(records::delete(&key(&self.who))?);
         }
-        // A call that was refused never ends, so its claims would pile up.
+        // Codex does not tell of a command that was refused, so claims could pile up.
         self.leases
             .iter_mut()
             .for_each(|lease| drop(lease.claims.drain(..lease.claims.len().saturating_sub(CLAIMS + 1))));

@@ -26,7 +26,7 @@ use args::Args;
 
 struct Workstreams;
 
-const EVENTS: [&str; 11] = [
+const EVENTS: [&str; 12] = [
     "prompt",
     "stop",
     "stop-failure",
@@ -35,12 +35,13 @@ const EVENTS: [&str; 11] = [
     "session-end",
     "pre-tool",
     "post-tool",
+    "tool-batch-end",
     "permission-request",
     "subagent-start",
     "subagent-stop",
 ];
 
-const QUERIES: [(&str, &str, &str); 6] = [
+const QUERIES: [(&str, &str, &str); 5] = [
     (
         "read",
         "context [--turns-per-session N] [--workstream NAME | --all-workstreams] [--byte-budget N] | turn ID \
@@ -49,9 +50,8 @@ const QUERIES: [(&str, &str, &str); 6] = [
     ),
     ("turn", "list [--workstream NAME] [--cursor C] [--byte-budget N]", "List a workstream's turns, newest first"),
     ("evidence", "show ID [--cursor C] [--byte-budget N]", "Show a turn's commands, failures and interim replies"),
-    ("watch", "[--json] [--once] [--workstream NAME]", "Print a workstream's events as they happen"),
     ("await", "[--timeout-ms N]", "Wait until this session has an unread turn"),
-    ("workstream-board", "[NAME]", "Print the workstreams as `kibitz tui` shows them, in JSON"),
+    ("workstream-board", "[NAME [TURN]]", "Print the workstreams as `kibitz tui` shows them, in JSON"),
 ];
 
 impl Policy for Workstreams {
@@ -60,6 +60,8 @@ impl Policy for Workstreams {
         let description = Description::new("workstream", env!("CARGO_PKG_VERSION"), about)
             .command("workstream", manage::USAGE, "List, create and complete workstreams")
             .manner(Manner::Tolerant)
+            .command("watch", "[--json] [--once] [--workstream NAME]", "Print a workstream's events as they happen")
+            .manner(Manner::Watcher)
             .skill(
                 "kibitz",
                 "Join a workstream: kibitz new NAME [task], or kibitz join NAME [task]",

@@ -16,8 +16,13 @@ pub const LISTED: usize = 100;
 
 pub fn run(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
     let (as_json, verb) = (args.flag("--json"), args.first());
+    let mut stderr = String::new();
     let (value, line) = match verb.as_deref() {
-        None | Some("list") => list(args)?,
+        None | Some("list") => {
+            let directory = directory::all()?;
+            stderr.extend(directory.damage().map(|damage| format!("[kibitz] warning: {damage}\n")));
+            list(directory.listings, args)?
+        }
         Some("new") => {
             let title = args.text("--title")?.unwrap_or_default();
             let stream = directory::create(&args.operand()?.ok_or_else(|| args.misuse("it needs a name"))?, &title)?;
@@ -36,7 +41,7 @@ pub fn run(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
                 format!("[kibitz] {} {when} {status}", stream.name),
             )
         }
-        Some("show") => show(&directory::find(&directory::chosen(args.operand()?, who)?.name)?)?,
+        Some("show") => show(&directory::chosen(args.operand()?, who)?.listing()?)?,
         Some("status") => args.finish().and_then(|()| status(who))?,
         Some("gate") => match feed::tally(&directory::chosen(args.operand()?, who)?)?.gate {
             Some(gate) => (json!(gate), format!("{gate} (asked in {})", gate.request)),
@@ -44,7 +49,7 @@ pub fn run(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
         },
         Some(_) => return Err(args.misuse("that is not one of its forms")),
     };
-    Ok(if as_json { text::print(&value) } else { Outcome::print(&line) })
+    Ok(Outcome::Output(Output { stdout: if as_json { text::json(&value) } else { line } + "\n", stderr, code: 0 }))
 }
 
 /// How many of a workstream's agents are working, waiting and blocked.
@@ -65,10 +70,10 @@ fn overview(listing: &Listing, sessions: &[Leases], now: u64) -> (Value, String)
     (value, format!("{status:<9}  {}  {title}", parts.join(", ")).trim_end().to_owned())
 }
 
-fn list(mut args: Args) -> Result<(Value, String)> {
+fn list(mut listings: Vec<Listing>, mut args: Args) -> Result<(Value, String)> {
     let everything = args.flag("--all");
     args.finish()?;
-    let (mut listings, sessions, now) = (directory::all()?, lease::all()?, facts::now()?);
+    let (sessions, now) = (lease::all()?, facts::now()?);
     listings.retain(|listing| everything || !listing.completed);
     let older = listings.split_off(listings.len().min(LISTED));
     let width = listings.iter().map(|listing| listing.stream.name.len()).max().unwrap_or(0);
@@ -92,7 +97,7 @@ fn show(listing: &Listing) -> Result<(Value, String)> {
     let (mut value, line) = overview(listing, &sessions, now);
     let mut lines = vec![format!("{} ({})", listing.stream.name, listing.stream.id), line];
     for (session, lease) in lease::live(&sessions, now).filter(|(session, _)| session.stream == listing.stream) {
-        lines.push(format!("{}: {}", lease.holder(&session.who), lease.summary()));
+        lines.push(format!("{}: {}", lease.holder(&session.who), lease.summary(now)));
     }
     let gate = feed::tally(&listing.stream)?.gate;
     lines.extend(gate.iter().map(|gate| format!("gate: {gate}")));

@@ -43,15 +43,26 @@ impl std::fmt::Display for Who {
 pub struct Member {
     pub who: Who,
     pub stream: Stream,
+    pub joined_ms: u64,
+    /// Whether its agent has exited.
+    pub gone: bool,
     pub inbox: Inbox,
     /// Oldest first.
     pub pending: Vec<Pending>,
     /// The agent's id for the turn that ended last.
     pub ended: Option<String>,
+    pub follow_up: Option<FollowUp>,
     /// That of its leases, when it last had none left.
     pub revision: u64,
     /// Whether it has started a watcher.
     pub watching: bool,
+}
+
+/// The one timer that goes on looking for the end of a turn. Its note is `due_ms`, and any other timer is its last.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct FollowUp {
+    pub due_ms: u64,
+    pub wait_ms: u32,
 }
 
 /// A turn that has begun and is not published yet.
@@ -71,8 +82,18 @@ pub struct Pending {
 
 impl Member {
     pub fn new(who: &Who, stream: Stream) -> Result<Self> {
-        let inbox = Inbox::from_now(&stream)?;
-        Ok(Self { who: who.clone(), stream, inbox, pending: Vec::new(), ended: None, revision: 0, watching: false })
+        Ok(Self {
+            who: who.clone(),
+            joined_ms: facts::now()?,
+            gone: false,
+            inbox: Inbox::from_now(&stream)?,
+            stream,
+            pending: Vec::new(),
+            ended: None,
+            follow_up: None,
+            revision: 0,
+            watching: false,
+        })
     }
 
     /// As it is stored, for reading.

@@ -19,13 +19,17 @@ fn turn_id(args: &mut Args) -> Result<TurnId> {
     hex.map(TurnId::from_hex).ok_or_else(|| args.misuse("it needs an id: `turn_` or `ev_`, and 32 digits"))
 }
 
+fn errand([task, report]: &[Text; 2]) -> Value {
+    json!({"task": declared(task), "report": declared(report)})
+}
+
 /// `kibitz read turn`.
 pub fn turn(mut args: Args) -> Result<Outcome> {
     let field = args.text("--field")?.unwrap_or("record".into());
     let (cursor, budget, id) = (args.cursor()?, args.budget()?, turn_id(&mut args)?);
     let (record, texts) = store::get::<Record>(&publish::turn_key(&id))?.ok_or(format!("there is no turn {id}"))?;
     let actions = || {
-        let each = record.actions.iter().zip(texts.iter().skip(2)).map(|(action, text)| {
+        let each = record.actions.iter().zip(record.action_texts(&texts)).map(|(action, text)| {
             let mut value = declared(text);
             (value["kind"], value["failed"]) = (action.kind.as_str().into(), action.failed.into());
             value
@@ -46,7 +50,11 @@ pub fn turn(mut args: Args) -> Result<Outcome> {
             "request": declared(text_at(&texts, REQUEST)), "response": declared(text_at(&texts, RESPONSE)),
             "changed_paths": record.paths, "changed_paths_total": record.path_count,
             "actions": actions(), "omitted_steps": record.omitted_steps,
-            "subagents": record.actions.iter().filter(|action| action.kind == "other").count(),
+            "subagents": {
+                "started": record.actions.iter().filter(|action| action.kind == "other").count(),
+                "turns": record.errand_texts(&texts).iter().map(errand).collect::<Value>(),
+                "omitted_turns": record.omitted_errands,
+            },
             "evidence": publish::evidence_id(&id),
         })
         .to_string(),
@@ -61,7 +69,20 @@ pub fn evidence(mut args: Args) -> Result<Outcome> {
     let id = publish::evidence_id(&turn);
     let (evidence, texts) =
         store::get::<Evidence>(&format!("evidence/{id}"))?.ok_or(format!("there is no evidence {id}"))?;
-    let steps = evidence.steps.iter().zip(texts.as_chunks().0).map(|(step, [text, output])| {
+    let mut texts = texts.as_chunks().0.iter();
+    let mut whole = work(&evidence, &mut texts);
+    let errands = evidence.errands.iter().map_while(|own| {
+        let mut value = errand(texts.next()?);
+        value["work"] = work(own, &mut texts);
+        Some(value)
+    });
+    (whole["turn"], whole["subagent_turns"]) = (json!(turn), errands.collect());
+    page(json!({"id": id, "field": "evidence"}), &whole.to_string(), cursor, budget)
+}
+
+/// Takes as many of `texts` as there are steps.
+fn work(evidence: &Evidence, texts: &mut std::slice::Iter<'_, [Text; 2]>) -> Value {
+    let steps = evidence.steps.iter().zip(texts).map(|(step, [text, output])| {
         let mut value = declared(text);
         (value["kind"], value["failed"]) =
             (if step.kind == "other" { "subagent" } else { &step.kind }.into(), step.failed.into());
@@ -70,11 +91,10 @@ pub fn evidence(mut args: Args) -> Result<Outcome> {
         }
         value
     });
-    let whole = json!({
-        "turn": turn, "steps": steps.collect::<Value>(), "omitted_steps": evidence.omitted_steps,
+    json!({
+        "steps": steps.collect::<Value>(), "omitted_steps": evidence.omitted_steps,
         "usage": {"input_tokens": evidence.input_tokens, "output_tokens": evidence.output_tokens},
-    });
-    page(json!({"id": id, "field": "evidence"}), &whole.to_string(), cursor, budget)
+    })
 }
 
 /// As much of `whole`, from the cursor on, as fits beside `output`.
@@ -101,8 +121,14 @@ pub fn list(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
     let stream = directory::chosen(named, who)?;
     let mut page = records::read_back(&feed::key(&stream), cursor, (budget / 250).min(1000) as u32)?;
     let summaries = store::parse::<Summary>(&mut page);
+    // The first page ends with the newest turn, so its total cannot count one that it does not list.
+    let total = match summaries.last() {
+        Some(newest) if cursor.is_none() => newest.value.tally.turns,
+        None if cursor.is_none() && !page.more => 0,
+        _ => feed::tally(&stream)?.turns,
+    };
     let mut output = json!({
-        "workstream": stream, "total": feed::tally(&stream)?.turns, "damaged_records": page.damaged,
+        "workstream": stream, "total": total, "damaged_records": page.damaged,
         "next_cursor": page.end.to_string(), "turns": [],
     });
     let (mut room, mut turns) = (budget.saturating_sub(text::size(&output) + 1), Vec::new());

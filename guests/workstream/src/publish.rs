@@ -25,10 +25,12 @@ const ACTION_BYTES: usize = 200;
 const EVIDENCE_BYTES: usize = 2000;
 /// A longer turn loses its middle.
 const STEPS: usize = 400;
+const ERRANDS: usize = 8;
+const ERRAND_STEPS: usize = 40;
 /// More than one call ever appends.
 const BATCH: u32 = 16;
 
-/// A turn in full. Its texts are the request, the response, and one for each action.
+/// A turn in full. Its texts are the request, the response, one for each action, and each errand's task and report.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     pub id: TurnId,
@@ -41,8 +43,19 @@ pub struct Record {
     pub path_count: usize,
     pub actions: Vec<Action>,
     pub omitted_steps: usize,
+    pub omitted_errands: usize,
     /// Where the feed ended just before the summary was to be added.
     feed_end: u64,
+}
+
+impl Record {
+    pub fn action_texts<'a>(&self, texts: &'a [Text]) -> &'a [Text] {
+        texts.get(2..2 + self.actions.len()).unwrap_or_default()
+    }
+
+    pub fn errand_texts<'a>(&self, texts: &'a [Text]) -> &'a [[Text; 2]] {
+        texts.get(2 + self.actions.len()..).unwrap_or_default().as_chunks().0
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,13 +64,14 @@ pub struct Action {
     pub failed: bool,
 }
 
-/// Two texts go with each step: what it was, and its output.
+/// Two texts go with each step: what it was, and its output. Then each errand has its task, its report and its steps'.
 #[derive(Serialize, Deserialize)]
 pub struct Evidence {
     pub steps: Vec<Action>,
     pub omitted_steps: usize,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    pub errands: Vec<Evidence>,
 }
 
 pub fn turn_key(id: &TurnId) -> String {
@@ -73,9 +87,12 @@ pub fn settle(member: &mut Member, over: bool) -> Result<()> {
     let mut batch = Batch { who: member.who.clone(), watching: member.watching, feeds: Vec::new(), ids: Vec::new() };
     for pending in std::mem::take(&mut member.pending) {
         match actions::account_of(&pending.id) {
-            Ok(Some(account)) if account.closed || over || is_cut_short(&account) => {
+            Ok(Some(mut account)) if account.closed || over || is_cut_short(&account) => {
                 // A session that joined in the middle of a turn was dormant when that began.
-                if !pending.enrolling || account.turn.prompts.first().and_then(Request::of).is_some() {
+                let opening = account.turn.prompts.first().and_then(Request::of);
+                if !pending.enrolling || opening.is_some_and(|request| request.enrols()) {
+                    // A subagent may have been at work since before the session joined.
+                    account.errands.retain(|errand| errand.started_ms >= member.joined_ms.min(pending.started_ms));
                     batch.add(&pending, account)?;
                 }
             }
@@ -124,20 +141,16 @@ impl Batch {
             }
         };
 
-        let omitted_steps = account.steps.len().saturating_sub(STEPS);
-        if omitted_steps > 0 {
-            account.steps.drain(STEPS / 2..STEPS / 2 + omitted_steps);
-        }
-        put_evidence(&id, &account, omitted_steps)?;
+        let paths = changed_paths(&account);
+        let (omitted_steps, omitted_errands) =
+            (shorten(&mut account.steps, STEPS), shorten(&mut account.errands, ERRANDS));
+        put_evidence(&id, &mut account, omitted_steps)?;
 
         let turn = &account.turn;
         let prompts: Vec<_> =
             turn.prompts.iter().map(|prompt| prompt.text.as_str()).filter(|text| !text.is_empty()).collect();
         let (request, response) = (prompts.join("\n\n"), turn.reply.as_deref().unwrap_or_default());
-        let paths: Vec<_> = turn.files.iter().filter(|path| is_inside(path)).collect();
-        let first = |count| {
-            paths.iter().filter(|path| path.len() <= PATH_BYTES).take(count).map(|&path| path.clone()).collect()
-        };
+        let first = |count| paths.iter().filter(|path| path.len() <= PATH_BYTES).take(count).cloned().collect();
         let acted = || account.steps.iter().filter(|step| step.kind != StepKind::Said);
         let record = Record {
             id: id.clone(),
@@ -150,10 +163,12 @@ impl Batch {
             path_count: paths.len(),
             actions: acted().map(action).collect(),
             omitted_steps,
+            omitted_errands,
             feed_end: *feed_end,
         };
         let mut texts = vec![draft(&request, REQUEST_BYTES), draft(response, RESPONSE_BYTES)];
         texts.extend(acted().map(|step| draft(&wording(step), ACTION_BYTES)));
+        texts.extend(account.errands.iter().flat_map(|errand| brief(errand, SUMMARY_RESPONSE_BYTES)));
         records::put(&turn_key(&id), &store::encode(&record), &texts, true)?;
 
         tally.turns += 1;
@@ -175,14 +190,42 @@ impl Batch {
     }
 }
 
-fn put_evidence(turn: &TurnId, account: &Account, omitted_steps: usize) -> Result<()> {
-    let Account { steps, input_tokens, output_tokens, .. } = account;
-    let (input_tokens, output_tokens) = (*input_tokens, *output_tokens);
-    let evidence = Evidence { steps: steps.iter().map(action).collect(), omitted_steps, input_tokens, output_tokens };
+/// The agent's own, and then its subagents'.
+fn changed_paths(account: &Account) -> Vec<String> {
+    let steps = account.errands.iter().flat_map(|errand| &errand.steps);
+    let edited = steps.filter(|step| step.kind == StepKind::Edit && !step.failed).map(|step| &step.text);
+    let mut seen = std::collections::BTreeSet::new();
+    account.turn.files.iter().chain(edited).filter(|path| is_inside(path) && seen.insert(*path)).cloned().collect()
+}
+
+/// Drops the middle of a list that is too long, and returns how many that was.
+fn shorten<T>(list: &mut Vec<T>, most: usize) -> usize {
+    let omitted = list.len().saturating_sub(most);
+    if omitted > 0 {
+        list.drain(most / 2..most / 2 + omitted);
+    }
+    omitted
+}
+
+fn brief(errand: &Errand, bytes: usize) -> [Draft; 2] {
+    [&errand.task, errand.report.as_deref().unwrap_or_default()].map(|text| draft(text, bytes))
+}
+
+fn put_evidence(turn: &TurnId, account: &mut Account, omitted_steps: usize) -> Result<()> {
     let both = |step: &Step| {
         [&wording(step), step.output.as_deref().unwrap_or_default()].map(|text| draft(text, EVIDENCE_BYTES))
     };
-    let texts: Vec<_> = steps.iter().flat_map(both).collect();
+    let of = |steps: &[Step], omitted_steps, input_tokens, output_tokens| {
+        let steps = steps.iter().map(action).collect();
+        Evidence { steps, omitted_steps, input_tokens, output_tokens, errands: Vec::new() }
+    };
+    let mut evidence = of(&account.steps, omitted_steps, account.input_tokens, account.output_tokens);
+    let mut texts: Vec<_> = account.steps.iter().flat_map(both).collect();
+    for errand in &mut account.errands {
+        let omitted_steps = shorten(&mut errand.steps, ERRAND_STEPS);
+        evidence.errands.push(of(&errand.steps, omitted_steps, errand.input_tokens, errand.output_tokens));
+        texts.extend(brief(errand, EVIDENCE_BYTES).into_iter().chain(errand.steps.iter().flat_map(both)));
+    }
     Ok(records::put(&format!("evidence/{}", evidence_id(turn)), &store::encode(&evidence), &texts, true)?)
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::args::Args;
 use crate::directory::{self, Stream};
 use crate::feed::{self, EVENTS, Happening, RESPONSE, Summary, What};
-use crate::lease::{self, LIFETIME_MS};
+use crate::lease::{self, LIFETIME_MS, LONGEST_WAIT_MS};
 use crate::member::{Member, Who};
 use crate::store;
 use crate::text::{self, count, preview};
@@ -17,7 +17,6 @@ const ERRORS: u32 = 5;
 const RETRY_MS: u64 = 2000;
 const BATCH: u32 = 200;
 const AWAIT_MS: u64 = 600_000;
-const LONGEST_AWAIT_MS: u64 = 3_600_000;
 
 /// How far a watcher has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,7 +24,7 @@ struct Place {
     stream: Option<Stream>,
     turns: u64,
     events: u64,
-    /// The expired leases that it has reported.
+    /// The expired leases that it has reported, or that are older than it.
     stale: Vec<String>,
     errors: u32,
     last_error_ms: u64,
@@ -79,7 +78,8 @@ pub fn watch(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
 impl Place {
     /// Reports what is new, and returns how long it is until something can be without a write.
     fn advance(&mut self, stream: Stream, who: Option<&Who>, now: u64, lines: &mut Lines) -> Result<u64> {
-        if self.stream.as_ref() != Some(&stream) {
+        let arming = self.stream.as_ref() != Some(&stream);
+        if arming {
             (self.turns, self.events) = (feed::last(&stream)?.1, records::read_back(EVENTS, None, 0)?.end);
             let mut member = Member::peek(who)?.filter(|member| member.stream == stream);
             member.iter_mut().try_for_each(Member::catch_up)?;
@@ -116,13 +116,13 @@ impl Place {
 
         let (reported, mut wait_ms) = (std::mem::take(&mut self.stale), LIFETIME_MS);
         for session in lease::all()?.iter().filter(|session| session.stream == stream && Some(&session.who) != who) {
-            let expires_ms = session.leases.iter().map(|lease| lease.expires_ms).max().unwrap_or_default();
+            let expires_ms = session.leases.iter().map(|lease| lease.expires_ms()).max().unwrap_or_default();
             let name = format!("{} {expires_ms}", session.who.session);
             if expires_ms > now {
                 wait_ms = wait_ms.min(expires_ms - now);
                 continue;
             }
-            if !reported.contains(&name) {
+            if !arming && !reported.contains(&name) {
                 lines.add("stale", &format!("{} went silent in the middle of a turn", session.who), json!(session.who));
             }
             self.stale.push(name);
@@ -133,7 +133,7 @@ impl Place {
 }
 
 pub fn await_news(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
-    let timeout_ms = args.number("--timeout-ms", 0..=u64::MAX)?.unwrap_or(AWAIT_MS).min(LONGEST_AWAIT_MS);
+    let timeout_ms = args.number("--timeout-ms", 0..=u64::MAX)?.unwrap_or(AWAIT_MS).min(LONGEST_WAIT_MS);
     args.finish()?;
     let mut member = Member::peek(who)?.ok_or("only a session that is in a workstream has anything to wait for")?;
     let readable = member.catch_up().is_ok();

@@ -97,7 +97,20 @@ impl Session {
         Self { kind, id, turn: uuid(), path, cwd: cwd.into(), end, turn_starts: vec![], call: uuid(), reply: None }
     }
 
+    /// Draws the id of the next tool call, for an agent whose hooks announce it before it is written.
+    pub fn begin_call(&mut self) {
+        self.call = uuid();
+    }
+
     pub fn write(&mut self, entry: Entry) {
+        if matches!(entry, Entry::Call(_) | Entry::Edit(_) | Entry::Launch(_) | Entry::StopTask(..)) {
+            self.begin_call();
+        }
+        self.write_in_call(entry);
+    }
+
+    /// As [`Self::write`], under the id of the call that has begun.
+    pub fn write_in_call(&mut self, entry: Entry) {
         match &entry {
             Entry::Raw(bytes) => return self.append(bytes),
             Entry::Begin => {
@@ -105,7 +118,6 @@ impl Session {
                 self.reply = None;
                 self.turn_starts.push(self.end.clone());
             }
-            Entry::Call(_) | Entry::Edit(_) | Entry::Launch(_) | Entry::StopTask(..) => self.call = uuid(),
             Entry::Reply(text) => self.reply = Some(text.clone()),
             _ => {}
         }

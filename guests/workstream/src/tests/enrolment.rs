@@ -41,6 +41,7 @@ fn a_refusal_gives_the_reason_and_writes_nothing() {
         ("/kibitz new -x", "a name is"),
         ("/kibitz new Upper", "a name is"),
         ("/kibitz new", "a name is"),
+        ("/kibitz jion x", "has to be `new` or `join`"),
         (&format!("/kibitz new {}", "n".repeat(65)), "a name is"),
     ] {
         let answer = checkout.prompt("b", prompt);
@@ -106,4 +107,30 @@ fn joining_again_mends_a_damaged_membership() {
     assert!(checkout.try_run("a", "read context").unwrap_err().contains("join the workstream again"));
     checkout.join("a", "/kibitz join x");
     assert_eq!(checkout.unread("a"), 0);
+}
+
+#[test]
+fn a_damaged_listing_is_reported_and_does_not_split_its_workstream() {
+    let mut checkout = Checkout::shared();
+    checkout.run("a", "workstream new empty");
+    checkout.run("a", "workstream new whole");
+    checkout.stored("workstreams")[..2].fill(None);
+    let Outcome::Output(list) = checkout.try_run("a", "workstream list").unwrap() else { panic!("no output") };
+    assert!(list.stdout.contains("whole") && list.stderr.contains("2 damaged records"), "{list:?}");
+    assert!(checkout.try_run("a", "workstream show empty").unwrap_err().contains("2 damaged records"));
+    assert!(checkout.prompt("d", "/kibitz new x").contains("the name x is taken"));
+    checkout.join("b", "/kibitz join x");
+    checkout.turn("b", "Together.");
+    assert_eq!(checkout.unread("a"), 1);
+}
+
+#[test]
+fn a_member_of_a_lost_workstream_can_join_another_of_the_same_name() {
+    let mut checkout = Checkout::shared();
+    checkout.stored("workstreams").clear();
+    checkout.join("b", "/kibitz new x");
+    checkout.join("a", "/kibitz join x");
+    checkout.turn("b", "Together.");
+    assert_eq!(checkout.unread("a"), 1);
+    assert!(checkout.prompt("a", "/kibitz join x").contains("already in"));
 }

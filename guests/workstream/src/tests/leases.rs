@@ -108,3 +108,81 @@ fn a_killed_session_is_stale_once_after_five_minutes_and_then_hidden() {
     assert_eq!(checkout.watch("c", &mut note), [""; 0]);
     assert_eq!(listed(&mut checkout, "leases", "state"), json!([]));
 }
+
+#[test]
+fn a_turn_that_another_hook_made_go_on_has_its_lease_and_claims_again() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    checkout.fire("a", Event::Stop(false));
+    checkout.fire("a", Event::PostTool(shell("ls")));
+    assert_eq!(listed(&mut checkout, "leases", "state"), json!([]));
+    checkout.fire("a", Event::PreTool(edit("more")));
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!(["more"]));
+    checkout.finish("a", "Done.");
+    assert_eq!((listed(&mut checkout, "leases", "state"), checkout.responses("x")), (json!([]), vec!["Done.".into()]));
+}
+
+#[test]
+fn a_refused_call_keeps_its_claim_only_until_its_own_batch_ends() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    checkout.notice("a", "subagent-start", Some("sub"));
+    checkout.fire("a", Event::PreTool(ToolCall { subagent: Some("sub".into()), ..edit("theirs") }));
+    checkout.fire("a", Event::PreTool(edit("refused")));
+    checkout.fire("a", Event::PermissionRequest(edit("refused")));
+    checkout.notice("a", "tool-batch-end", None);
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!(["theirs"]));
+    assert_eq!(listed(&mut checkout, "leases", "state"), json!(["working", "working"]));
+    checkout.notice("a", "tool-batch-end", Some("sub"));
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!([]));
+}
+
+#[test]
+fn in_codex_a_patch_is_a_batch_of_its_own() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("c", "work");
+    let touch = |path| call(path, "Bash", json!({"command": format!("touch {path}")}));
+    let patch = call("p", "apply_patch", json!({"command": "*** Begin Patch\n*** Delete File: p\n*** End Patch"}));
+    for (call, claims) in
+        [(touch("a"), json!(["a"])), (touch("b"), json!(["a", "b"])), (patch, json!(["p"])), (shell("ls"), json!([]))]
+    {
+        checkout.fire("c", Event::PreTool(call));
+        assert_eq!(listed(&mut checkout, "claims", "path"), claims);
+    }
+}
+
+#[test]
+fn a_call_that_is_announced_again_replaces_its_claims() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    for line in ["touch one", "touch two", "touch two"] {
+        checkout.fire("a", Event::PreTool(shell(line)));
+    }
+    assert_eq!(listed(&mut checkout, "claims", "path"), json!(["two"]));
+}
+
+#[test]
+fn a_lease_that_ran_out_before_a_watcher_began_is_no_news_to_it() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "work");
+    checkout.host.now += 6 * MINUTE;
+    let mut note = checkout.watcher("c");
+    assert_eq!(checkout.watch("c", &mut note), [""; 0]);
+}
+
+#[test]
+fn a_session_at_a_dialog_or_in_await_is_not_silent_for_as_long_as_await_can_last() {
+    for event in [Event::PermissionRequest(edit("a.rs")), Event::PreTool(shell("kibitz await"))] {
+        let mut checkout = Checkout::shared();
+        let mut note = checkout.watcher("c");
+        checkout.prompt("a", "work");
+        checkout.fire("a", Event::PreTool(edit("a.rs")));
+        checkout.fire("a", event);
+        checkout.host.now += 60 * MINUTE;
+        assert_eq!(checkout.watch("c", &mut note), [""; 0]);
+        assert_eq!(listed(&mut checkout, "leases", "state"), json!(["waiting"]));
+        assert_eq!(listed(&mut checkout, "claims", "path"), json!([]));
+        checkout.host.now += 5 * MINUTE;
+        assert_eq!(checkout.watch("c", &mut note), ["stale"]);
+    }
+}

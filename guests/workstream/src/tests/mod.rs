@@ -18,6 +18,7 @@ const MINUTE: u64 = 60_000;
 struct Checkout {
     host: Host,
     conversations: BTreeMap<String, Vec<Turn>>,
+    timers: BTreeMap<String, Vec<(u32, String)>>,
     count: u32,
 }
 
@@ -44,7 +45,7 @@ fn said(outcome: Outcome) -> String {
 
 impl Checkout {
     fn new() -> Self {
-        Self { host: Host::with([]), conversations: BTreeMap::new(), count: 0 }
+        Self { host: Host::with([]), conversations: BTreeMap::new(), timers: BTreeMap::new(), count: 0 }
     }
 
     /// `a` and `c` are in the workstream `x`, with nothing unread and no turn published.
@@ -66,6 +67,8 @@ impl Checkout {
         if self.host.session != session {
             let turns = self.conversations.remove(session).unwrap_or_default();
             let before = std::mem::replace(&mut self.host.session, session.into());
+            let timers = self.timers.remove(session).unwrap_or_default();
+            self.timers.insert(before.clone(), std::mem::replace(&mut self.host.timers, timers));
             self.conversations.insert(before, std::mem::replace(&mut self.host.turns, turns));
             self.host.agent = if session == "c" { Agent::Codex } else { Agent::Claude };
         }
@@ -102,7 +105,7 @@ impl Checkout {
     }
 
     fn follow_up(&mut self, session: &str) {
-        let (_, note) = self.host.timers.pop().expect("a follow-up was asked for");
+        let (_, note) = self.be(session).timers.pop().expect("a follow-up was asked for");
         self.fire(session, Event::Timer(note));
     }
 

@@ -160,3 +160,35 @@ fn bad_arguments_are_refused_by_name() {
         assert!(error.contains(complaint), "{line}: {error}");
     }
 }
+
+#[test]
+fn a_turn_whose_record_is_damaged_is_marked_so_and_does_not_stay_unread() {
+    for size in [1000, 100_000] {
+        let mut checkout = Checkout::shared();
+        checkout.turn("a", &"x".repeat(size));
+        *checkout.stored("turns/") = vec![None];
+        let response = checkout.read("c", "read context")["turns"][0]["response"].clone();
+        assert_eq!(response, json!({"text": "x".repeat(400), "cut": true, "damaged": true}));
+        assert_eq!(checkout.round("c", "await", &mut None), Outcome::Nothing);
+    }
+}
+
+#[test]
+fn the_board_shows_who_is_there_and_what_they_have_not_read_and_begins_where_there_is_life() {
+    let mut checkout = Checkout::shared();
+    checkout.join("b", "/kibitz join x");
+    checkout.notice("b", "session-end", None);
+    checkout.turn("c", "PLAN REQUEST v1: this");
+    checkout.turn("a", "PLAN APPROVED");
+    checkout.prompt("a", "work");
+    checkout.fire("a", Event::PreTool(edit("tax.rs")));
+    checkout.fire("a", Event::PermissionRequest(edit("tax.rs")));
+    checkout.run("a", "workstream new newer");
+    let board = checkout.json("a", "workstream-board x");
+    assert_eq!(board["first"], "x");
+    let rows = &board["items"][1]["rows"];
+    assert_eq!(
+        json!([rows[1]["text"], rows[2]["text"], [rows[3]["label"], rows[3]["tone"]]]),
+        json!(["waiting for permission to write tax.rs · 1 unread", "idle · 1 unread", ["gate", "good"]])
+    );
+}

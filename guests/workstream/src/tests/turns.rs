@@ -105,7 +105,7 @@ fn the_record_has_ordered_actions_and_the_evidence_has_the_rest() {
     let kinds: Vec<_> = record["actions"].as_array().unwrap().iter().map(|action| &action["kind"]).collect();
     assert_eq!(kinds, ["file_change", "file_change", "command", "tool", "other", "test"]);
     assert_eq!(
-        json!([record["outcome"], record["changed_paths"], record["subagents"]]),
+        json!([record["outcome"], record["changed_paths"], record["subagents"]["started"]]),
         json!(["partial", ["src/a.rs"], 1])
     );
     let evidence = inner(checkout.json("c", &format!("evidence show {}", record["evidence"].as_str().unwrap())));
@@ -129,6 +129,10 @@ fn only_a_peers_verdict_at_byte_zero_moves_the_gate() {
         ("c", "CHECKPOINT 12 APPROVED", "pending"),
         ("c", "CHECKPOINT 1 APPROVED", "approved"),
         ("a", "Carrying on.", "approved"),
+        ("a", "CHECKPOINT 2: nearly", "pending"),
+        ("c", "DONE: reading it", "pending"),
+        ("c", "CHECKPOINT 2 APPROVED", "approved"),
+        ("c", "DONE: reviewing", "approved"),
     ] {
         checkout.turn(session, response);
         assert_eq!(checkout.json("b", "workstream gate x --json")["ruling"], ruling, "{response}");
@@ -167,4 +171,104 @@ fn a_watchers_turn_line_is_at_most_4096_bytes_and_five_errors_end_it() {
         assert!(output.stdout.starts_with("error "));
         assert_eq!((output.code, note.is_none()), (u8::from(round == 5), round == 5));
     }
+}
+
+#[test]
+fn however_often_another_hook_blocks_the_stop_one_timer_follows_the_turn() {
+    for pause_ms in [0, 40, 500] {
+        let mut checkout = Checkout::shared();
+        checkout.prompt("a", "work");
+        checkout.follow_up("a");
+        let mut timers = Vec::<(u64, String)>::new();
+        for _ in 0..20 {
+            checkout.fire("a", Event::Stop(true));
+            for _ in 0..=pause_ms {
+                let now = checkout.host.now;
+                timers.extend(checkout.host.timers.drain(..).map(|(wait_ms, note)| (now + u64::from(wait_ms), note)));
+                assert!(timers.len() <= 2, "{pause_ms}: {timers:?}");
+                for (_, note) in timers.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
+                    checkout.fire("a", Event::Timer(note));
+                }
+                checkout.host.now += 1;
+            }
+        }
+        checkout.host.timers.extend(timers.into_iter().map(|(_, note)| (0, note)));
+        checkout.finish("a", "At last.");
+        assert_eq!(checkout.responses("x"), ["At last."]);
+    }
+}
+
+#[test]
+fn a_resumed_session_is_still_a_member_and_publishes_what_its_last_run_left() {
+    let mut checkout = Checkout::shared();
+    checkout.prompt("a", "killed in this one");
+    checkout.turn("c", "Meanwhile.");
+    checkout.notice("a", "session-start", Some("resume"));
+    assert_eq!(checkout.json("c", "turn list")["turns"][0]["outcome"], "abandoned");
+    assert_eq!(checkout.json("c", "read context")["leases"], json!([]));
+    assert!(checkout.prompt("a", "go on").contains("1 unread peer turn"));
+    checkout.finish("a", "Back.");
+    assert_eq!(checkout.responses("x"), ["Meanwhile.", "", "Back."]);
+}
+
+#[test]
+fn a_subagents_turn_is_in_the_record_and_the_evidence_unless_it_began_before_the_join() {
+    let mut checkout = Checkout::shared();
+    let errand = |task: &str, started_ms| Errand {
+        task: task.into(),
+        started_ms,
+        steps: vec![step(StepKind::Edit, &format!("{task}.rs"), None), step(StepKind::Command, "false", Some("No."))],
+        report: Some(format!("Did {task}.")),
+        input_tokens: 7,
+        output_tokens: 3,
+    };
+    let errands = vec![errand("PRIVATE", 0), errand("lexer", checkout.host.now)];
+    checkout.prompt("a", "work");
+    checkout.host.project.errands.insert(checkout.count.to_string(), errands);
+    checkout.host.project.steps.insert(checkout.count.to_string(), vec![step(StepKind::Tool, "Read", None)]);
+    checkout.finish("a", "Done.");
+
+    let turn = checkout.json("c", "turn list")["turns"][0].clone();
+    assert_eq!(turn["changed_paths"], json!(["lexer.rs"]));
+    let mut read = |command| {
+        let page = checkout.json("c", &format!("{command} {}", turn["id"].as_str().unwrap()));
+        serde_json::from_str::<Value>(page["text"].as_str().unwrap()).unwrap()
+    };
+    let (summary, evidence) = (read("read turn")["subagents"]["turns"].clone(), read("evidence show"));
+    assert_eq!(
+        summary,
+        json!([{"task": {"text": "lexer", "cut": false}, "report": {"text": "Did lexer.", "cut": false}}])
+    );
+    let work = &evidence["subagent_turns"][0]["work"];
+    assert_eq!(
+        json!([evidence["steps"][0]["text"], work["steps"][1]["output"]["text"], work["usage"]["input_tokens"]]),
+        json!(["Read", "No.", 7])
+    );
+    assert!(!format!("{:?}", checkout.host.project.records).contains("PRIVATE"));
+}
+
+#[test]
+fn the_follow_up_goes_on_after_the_next_turn_has_begun() {
+    let mut checkout = Checkout::shared();
+    checkout.turn("a", "One.");
+    checkout.prompt("a", "work");
+    checkout.fire("a", Event::Stop(false));
+    let unwritten = checkout.host.turns.pop().unwrap();
+    checkout.prompt("a", "quickly");
+    checkout.follow_up("a");
+    checkout.host.turns.insert(1, Turn { reply: Some("Two.".into()), state: State::Done, ..unwritten });
+    checkout.follow_up("a");
+    assert_eq!(checkout.responses("x"), ["One.", "Two."]);
+}
+
+#[test]
+fn no_turn_is_given_up_only_because_its_follow_ups_were_killed() {
+    let mut checkout = Checkout::shared();
+    for number in 0..6 {
+        *checkout.begin("a", "work") = Turn { id: format!("t{number}"), ..Turn::exchange("work", &number.to_string()) };
+        checkout.fire("a", Event::Prompt);
+        checkout.fire("a", Event::Stop(false));
+    }
+    checkout.notice("a", "session-end", None);
+    assert_eq!(checkout.responses("x"), ["0", "1", "2", "3", "4", "5"]);
 }
