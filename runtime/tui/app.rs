@@ -9,6 +9,8 @@ pub enum Mode {
     List,
     /// Reading the selected item.
     Detail,
+    /// Reading the row of it that is under the cursor.
+    Page,
     Help,
     Confirm(Action, String),
     Ask(Action, String),
@@ -27,10 +29,16 @@ pub struct App {
     /// The view that is wanted, which is being loaded if it is not the one shown.
     pub view: View,
     pub selected: Option<String>,
+    /// The id of a row of the selected item.
+    pub cursor: Option<String>,
+    /// What the user last answered, which is selected if an item of that name appears.
+    awaited: Option<String>,
     filter: usize,
     pub mode: Mode,
     /// Lines of the detail that are above the screen.
     pub scroll: usize,
+    /// Whether the cursor is to be kept on the screen.
+    pub follows: bool,
     /// The result of the last action.
     pub notice: Option<Result<String, String>>,
 }
@@ -39,13 +47,30 @@ const PAGE: isize = 10;
 
 impl App {
     pub fn new(shown: Snapshot) -> Self {
-        let Snapshot { view, selected, board, .. } = &shown;
-        let wanted = board.items.iter().find(|item| Some(&item.name) == selected.as_ref());
-        let filter = wanted.and_then(|item| board.filters.iter().position(|own| Some(own) == item.filter.as_ref()));
-        let (view, selected, filter) = (view.clone(), selected.clone(), filter.unwrap_or(0));
-        let mut app = Self { shown, view, selected, filter, mode: Mode::List, scroll: 0, notice: None };
+        let mut app = Self {
+            view: shown.view.clone(),
+            selected: None,
+            cursor: None,
+            awaited: shown.selected.clone(),
+            filter: 0,
+            mode: Mode::List,
+            scroll: 0,
+            follows: true,
+            notice: None,
+            shown,
+        };
         app.settle(0);
         app
+    }
+
+    pub fn opened(&self) -> Option<String> {
+        self.cursor.clone().filter(|_| matches!(self.mode, Mode::Page))
+    }
+
+    /// The rows that can be opened.
+    pub fn row_ids(&self) -> Vec<&String> {
+        let item = self.item().filter(|_| self.shown.opened.is_none());
+        item.into_iter().flat_map(|item| &item.rows).filter_map(|row| row.id.as_ref()).collect()
     }
 
     pub fn filter(&self) -> Option<&String> {
@@ -76,7 +101,8 @@ impl App {
 
     /// Whether the snapshot is not of what is wanted. Only a policy's view depends on the selection.
     pub fn is_behind(&self) -> bool {
-        self.shown.view != self.view || matches!(self.view, View::Policy(_)) && self.shown.selected != self.selected
+        let elsewhere = self.shown.selected != self.selected || self.shown.opened != self.opened();
+        self.shown.view != self.view || matches!(self.view, View::Policy(_)) && elsewhere
     }
 
     pub fn show(&mut self, snapshot: Snapshot) {
@@ -89,9 +115,16 @@ impl App {
 
     /// If the selected item has gone, selects the one that is now nearest to `index`.
     fn settle(&mut self, index: usize) {
+        let board = &self.shown.board;
+        let wanted =
+            self.awaited.as_ref().or(board.first.as_ref().filter(|_| self.selected.is_none() && self.filter == 0));
+        if let Some(item) = board.items.iter().find(|item| Some(&item.name) == wanted) {
+            self.filter = board.filters.iter().position(|own| Some(own) == item.filter.as_ref()).unwrap_or(self.filter);
+            (self.selected, self.awaited, self.cursor) = (Some(item.name.clone()), None, None);
+        }
         if self.position().is_none() {
             self.select(index);
-            if matches!(self.mode, Mode::Detail) {
+            if matches!(self.mode, Mode::Detail | Mode::Page) {
                 self.mode = Mode::List;
             }
         }
@@ -103,9 +136,30 @@ impl App {
     }
 
     fn step(&mut self, by: isize) {
+        let ids = self.row_ids();
         match self.mode {
-            Mode::Detail => self.scroll = self.scroll.saturating_add_signed(by),
+            Mode::Detail if !ids.is_empty() => {
+                let at = ids.iter().position(|&id| Some(id) == self.cursor.as_ref());
+                let to = at.map_or(0, |at| at.saturating_add_signed(by).min(ids.len() - 1));
+                // Past either end, it is the rows around them that are wanted.
+                let scroll = if at == Some(to) { self.scroll.saturating_add_signed(by) } else { self.scroll };
+                (self.cursor, self.scroll, self.follows) = (Some(ids[to].clone()), scroll, at != Some(to));
+            }
+            Mode::Detail | Mode::Page => self.scroll = self.scroll.saturating_add_signed(by),
             _ => self.select(self.position().unwrap_or(0).saturating_add_signed(by)),
+        }
+    }
+
+    fn enter(&mut self) {
+        let ids = self.row_ids();
+        let on_row = self.cursor.as_ref().is_some_and(|id| ids.contains(&id));
+        match self.mode {
+            Mode::List if self.item().is_some() => {
+                (self.cursor, self.mode, self.follows) = (ids.first().map(|&id| id.clone()), Mode::Detail, true);
+            }
+            Mode::Detail if on_row => (self.mode, self.scroll) = (Mode::Page, 0),
+            Mode::Detail => self.step(0),
+            _ => {}
         }
     }
 
@@ -119,14 +173,15 @@ impl App {
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return if key.code == KeyCode::Char('c') { Wish::Quit } else { Wish::Nothing };
         }
-        self.notice = None;
+        (self.notice, self.awaited) = (None, None);
         match (std::mem::replace(&mut self.mode, Mode::List), key.code) {
             (Mode::Confirm(action, _), KeyCode::Char('y')) => return Wish::Perform(action.run),
             (Mode::Ask(Action { run: Deed::Command(mut words), .. }, answer), KeyCode::Enter) => {
-                words.push(answer.trim().to_owned());
+                self.awaited = Some(words.push_mut(answer.trim().to_owned()).clone());
                 return Wish::Perform(Deed::Command(words));
             }
             (Mode::Help, KeyCode::Char('q')) => return Wish::Quit,
+            (Mode::Page, KeyCode::Esc) => (self.mode, self.scroll, self.follows) = (Mode::Detail, 0, true),
             (Mode::Help | Mode::Confirm(..), _) | (_, KeyCode::Esc) => {}
             (Mode::Ask(action, mut answer), code) => {
                 match code {
@@ -157,7 +212,7 @@ impl App {
             KeyCode::Tab | KeyCode::Right => self.switch((current + 1) % count),
             KeyCode::BackTab | KeyCode::Left => self.switch((current + count - 1) % count),
             KeyCode::Char(digit @ '1'..='9') => self.switch(digit as usize - '1' as usize),
-            KeyCode::Enter if self.item().is_some() => self.mode = Mode::Detail,
+            KeyCode::Enter => self.enter(),
             KeyCode::Char('/') => {
                 self.filter = (self.filter + 1) % self.shown.board.filters.len().max(1);
                 self.settle(0);

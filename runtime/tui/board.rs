@@ -12,6 +12,8 @@ pub struct Board {
     pub filters: Vec<String>,
     /// What to say when there is no item.
     pub empty: String,
+    /// The item to select while the user has selected none.
+    pub first: Option<String>,
     pub actions: Vec<Action>,
     pub items: Vec<Item>,
 }
@@ -50,6 +52,8 @@ pub struct Badge {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Row {
+    /// Set if it can be selected and opened.
+    pub id: Option<String>,
     pub heading: bool,
     pub time: Option<Time>,
     pub label: String,

@@ -96,7 +96,7 @@ pub fn cmd_tui(paths: &Paths, tmux: Tmux, args: Args) -> Result<()> {
 fn first_look(source: &Source, args: &Args) -> Result<App> {
     let views = source.views();
     let names = views.iter().map(View::name).collect::<Vec<_>>().join(", ");
-    let look = |view| source.look(view, args.select.clone());
+    let look = |view| source.look(view, args.select.clone(), None);
     let shown = match &args.view {
         Some(name) => {
             let view = views.iter().find(|view| view.name() == name);
@@ -112,7 +112,7 @@ fn first_look(source: &Source, args: &Args) -> Result<App> {
         ensure!(app.selected == args.select, "the view {} has no `{name}`", app.view.name());
     }
     if app.is_behind() {
-        app.show(source.look(app.view.clone(), app.selected.clone()));
+        app.show(source.look(app.view.clone(), app.selected.clone(), None));
     }
     Ok(app)
 }
@@ -149,8 +149,8 @@ fn run(mut terminal: DefaultTerminal, source: &Source, mut app: App, mut look: L
         if !loading && (stale || app.is_behind() || loaded.elapsed() >= REFRESH) {
             // If files cannot be watched, the view is still refreshed in time.
             let _ = watcher.as_mut().map(Watcher::arm);
-            let (view, selected) = (app.view.clone(), app.selected.clone());
-            in_background(&signals, source, |source| Signal::Loaded(source.look(view, selected).into()));
+            let (view, selected, opened) = (app.view.clone(), app.selected.clone(), app.opened());
+            in_background(&signals, source, |source| Signal::Loaded(source.look(view, selected, opened).into()));
             (loading, stale) = (true, false);
         }
         look.frame = look.frame.map(|_| (start.elapsed().as_millis() / FRAME.as_millis()) as usize);

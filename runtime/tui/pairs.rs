@@ -47,7 +47,8 @@ pub fn board(source: &Source, waiting: &[Listed]) -> Result<Board> {
 }
 
 fn pair(seat: &Seat, status: pair::Status) -> Item {
-    let folder = Process::cwd(seat.own().pid).unwrap_or_default();
+    let named = seat.pair().map_or(seat.own(), |pair| pair.host);
+    let folder = Process::cwd(named.pid).unwrap_or_default();
     let agent = |side: &Side| side.agent.map_or("no agent", Agent::name);
     let mut badges = Vec::new();
     let mut rows = vec![Row::new("folder", Tone::Dim, folder.to_string_lossy())];
@@ -72,7 +73,7 @@ fn pair(seat: &Seat, status: pair::Status) -> Item {
     rows.extend(
         turns.map(|turn| Row::new(turn.outcome, tone(turn.outcome), turn.reason.unwrap_or_default()).at(turn.time)),
     );
-    Item { name: format!("{} {}", files::name(&folder), seat.own().id), badges, rows, ..Item::default() }
+    Item { name: format!("{} {}", files::name(&folder), named.id), badges, rows, ..Item::default() }
 }
 
 fn message(listed: &Listed, indent: &str) -> Item {

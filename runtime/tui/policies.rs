@@ -4,14 +4,20 @@ use anyhow::Result;
 
 use super::board::{Badge, Board, Item, Row, Tone};
 use crate::audit::{self, Usage};
+use crate::log::{self, Journal};
 use crate::overview::policies::report;
 use crate::paths::Paths;
 use crate::policy::{Policies, Policy};
 
+const FAILURES: usize = 3;
+
 pub fn board(paths: &Paths) -> Result<Board> {
     let (mut policies, mut totals) = (Policies::load(paths)?.0, audit::totals(paths)?);
     policies.sort_by_key(|policy| !policy.enabled);
-    let items = policies.iter().map(|policy| item(policy, totals.remove(&policy.name).unwrap_or_default()));
+    let failed = totals.values().any(|usage| usage.failures > 0);
+    let lines = if failed { std::fs::read(log::journal(paths).path).unwrap_or_default() } else { Vec::new() };
+    let errors: Vec<_> = Journal::parse::<log::Entry>(&lines).rev().filter(|entry| entry.source == "error").collect();
+    let items = policies.iter().map(|policy| item(policy, totals.remove(&policy.name).unwrap_or_default(), &errors));
     Ok(Board { items: items.collect(), ..Board::default() })
 }
 
@@ -19,7 +25,8 @@ fn millis(micros: u64) -> String {
     format!("{:.2} ms", micros as f64 / 1000.0)
 }
 
-fn item(policy: &Policy, usage: Usage) -> Item {
+/// `errors` are the log's, newest first.
+fn item(policy: &Policy, usage: Usage, errors: &[log::Entry]) -> Item {
     let name = policy.name.to_string();
     // To say more of a disabled one, it might have to be compiled.
     if !policy.enabled {
@@ -44,6 +51,14 @@ fn item(policy: &Policy, usage: Usage) -> Item {
         }),
     );
     rows.extend(report.faults.iter().map(|fault| Row::new("fault", Tone::Bad, fault)));
+    if report.failures > 0 {
+        let blame = format!("{}: ", policy.name.blame());
+        let own = |error: &log::Entry| Some(Row::new("", Tone::Bad, error.text.split_once(&blame)?.1).at(error.time));
+        let latest: Vec<_> = errors.iter().filter_map(own).take(FAILURES).collect();
+        rows.push(Row::heading("Latest failures"));
+        let none = "None is in the log. A command that refuses its arguments counts too, and says why to its caller.";
+        rows.extend(latest.is_empty().then(|| Row::new("", Tone::Plain, none)).into_iter().chain(latest));
+    }
     rows.extend((!report.denied.is_empty()).then(|| Row::heading("Denied")));
     rows.extend(
         report.denied.iter().map(|(grant, count)| Row::new(format!("{grant} ×{count}"), Tone::Bad, grant.meaning())),
@@ -55,6 +70,6 @@ fn item(policy: &Policy, usage: Usage) -> Item {
         None => Row::new(grant.to_string(), Tone::Dim, grant.meaning()),
     }));
     rows.extend((!report.flows.is_empty()).then(|| Row::heading("Worth a look")));
-    rows.extend(report.flows.iter().map(|flow| Row::new("it", Tone::Warn, flow)));
+    rows.extend(report.flows.iter().map(|flow| Row::new("", Tone::Warn, format!("It {flow}."))));
     Item { name, badges, rows, ..Item::default() }
 }

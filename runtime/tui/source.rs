@@ -40,6 +40,8 @@ pub struct Snapshot {
     pub view: View,
     /// The item that the board was asked to detail.
     pub selected: Option<String>,
+    /// The row of it that the board was asked to open.
+    pub opened: Option<String>,
     pub board: Board,
     /// The messages that need the user.
     pub stuck: usize,
@@ -72,23 +74,25 @@ impl Source {
     }
 
     /// Changes nothing, and so leaves out the audit records of the policy's call.
-    pub fn look(&self, view: View, selected: Option<String>) -> Snapshot {
+    pub fn look(&self, view: View, selected: Option<String>, opened: Option<String>) -> Snapshot {
         let waiting = messages::listed(&self.paths, None);
         let board = match &view {
             View::Pairs => pairs::board(self, &waiting),
             View::Policies => policies::board(&self.paths),
-            View::Policy(name) => self.offered(name, selected.clone()).with_context(|| name.blame()),
+            View::Policy(name) => {
+                self.offered(name, selected.iter().chain(&opened).cloned().collect()).with_context(|| name.blame())
+            }
         };
         let board = board.unwrap_or_else(|error| Board { empty: format!("error: {error:#}"), ..Board::default() });
         let stuck = waiting.iter().filter(|listed| listed.entry.state.reason().is_some()).count();
-        Snapshot { views: self.views(), view, selected, board, stuck }
+        Snapshot { views: self.views(), view, selected, opened, board, stuck }
     }
 
-    fn offered(&self, name: &PolicyName, selected: Option<String>) -> Result<Board> {
+    fn offered(&self, name: &PolicyName, args: Vec<String>) -> Result<Board> {
         let runtime = self.runtime()?;
         let policy = runtime.policies.enabled().find(|policy| policy.name == *name).context("it is disabled")?;
         let command = board_command(policy).context("it offers no view")?;
-        let (output, _) = query::run(&runtime, policy, command, selected.into_iter().collect(), &self.project, None)?;
+        let (output, _) = query::run(&runtime, policy, command, args, &self.project, None)?;
         serde_json::from_str(&output.stdout).context("its view cannot be read")
     }
 

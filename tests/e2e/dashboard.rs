@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Kind, Quirk, World, files_under, wait_until};
+use crate::support::{Kind, Quirk, Request, World, files_under, wait_until};
 use crate::workstream::{await_turns, enabled, members};
 
 #[test]
@@ -69,7 +69,7 @@ fn with_no_optional_policy_it_shows_why_a_message_is_stuck_and_retries_or_drops_
     let pane = world.window("exec kibitz tui");
     reviewer.show("dialog_approval");
     host.turn("first", "Held back.");
-    pane.await_text("1 held");
+    assert!(pane.await_text("1 held").contains(&format!("▸ project {} ", host.pane.id)));
     pane.keys(&["j"]);
     assert!(pane.await_text("Held back.").contains("dialog"));
     pane.keys(&["d", "y"]);
@@ -90,4 +90,62 @@ fn with_no_optional_policy_it_shows_why_a_message_is_stuck_and_retries_or_drops_
     pane.await_text("role:classifier ×");
     assert!(pane.await_text("on average").contains("disabled"));
     assert!(fs::symlink_metadata(world.project.join(".kibitz")).is_err());
+}
+
+#[test]
+fn a_turn_is_selected_and_read_in_full_with_its_line_breaks() {
+    let world = enabled();
+    let (claude, _codex) = members(&world);
+    let lines: Vec<_> = (1..=90).map(|number| format!("  line {number} of it")).collect();
+    claude.turn("explain", &lines.join("\n"));
+    let id = await_turns(&world, 3)[0]["id"].as_str().unwrap().to_owned();
+    claude.turn("and then", "Short.");
+    await_turns(&world, 4);
+    world.kibitz(&["workstream", "new", "newer-and-empty"]).ok();
+    let pane = world.window("exec kibitz tui");
+    pane.await_text("Short.");
+    pane.keys(&["Enter", "j", "Enter"]);
+    let screen = pane.await_text(&id);
+    assert!(screen.lines().any(|row| row.contains("│   line 2 of it") && !row.contains("line 3")), "{screen}");
+    pane.keys(&["Space"; 10]);
+    pane.await_text("line 90 of it");
+    pane.keys(&["Escape"]);
+    pane.await_text("Enter read");
+    pane.keys(&["n", "z", "Enter"]);
+    pane.await_text("▸ z");
+}
+
+#[test]
+fn nothing_is_cut_while_there_is_room_and_one_long_label_moves_no_other_row() {
+    let world = enabled();
+    let (claude, codex) = members(&world);
+    let name = "a-workstream-whose-name-is-rather-long";
+    world.kibitz(&["workstream", "new", name]).ok();
+    codex.submit("never mind");
+    codex.request(Request::Interrupt);
+    await_turns(&world, 3);
+    claude.turn("explain", &format!("{}The end.", "Many words. ".repeat(150)));
+    await_turns(&world, 4);
+    assert!(world.kibitz(&["tui", "--once", "--width", "200", "--height", "50"]).ok().contains("end."));
+    let narrow = world.kibitz(&["tui", "--once"]).ok();
+    assert!(
+        narrow.contains(name) && narrow.lines().any(|row| row.contains("claude") && row.contains("explain")),
+        "{narrow}"
+    );
+
+    let pane = world.window("exec kibitz tui");
+    pane.run("resize-window", &["-x", "64", "-y", "28"]);
+    pane.await_text("n new");
+    pane.keys(&["n", "X", "Enter"]);
+    pane.await_text("either end");
+}
+
+#[test]
+fn a_policy_that_failed_is_shown_with_the_cause() {
+    let world = World::installed();
+    world.add_puppet("faulty", &["on|prompt"]);
+    world.direct("faulty", &["fail|the cause"]);
+    world.agent(Kind::Codex).submit("work");
+    let text = world.kibitz(&["tui", "--once", "--view", "policies", "--select", "faulty"]).ok();
+    assert!(text.contains("1 failed") && text.contains("the cause"), "{text}");
 }
