@@ -55,6 +55,34 @@ fn calls_to_the_host_and_what_one_carries_are_limited() {
 }
 
 #[test]
+fn fuel_grows_with_the_text_handed_over_and_for_a_holder_of_records() {
+    let (plain, keeper) = (world("facts:clock"), world("records"));
+    let passes = |world: &World, count: u64, bytes: u64| {
+        let output = world.kibitz(&["try", &format!("count|{count}"), &format!("is|{}", "x".repeat(bytes as usize))]);
+        assert!(output.code == Some(0) || output.stderr.contains("limit on fuel"), "{output:?}");
+        output.code == Some(0)
+    };
+    // What one count costs is up to the compiler, but it is a whole number.
+    let cost = (1..50).find(|cost| passes(&plain, FUEL / cost / 100 * 99, 0)).unwrap();
+    for bytes in [0, 20_000] {
+        let most = (FUEL + FUEL_PER_BYTE * bytes) / cost;
+        assert!(passes(&plain, most / 100 * 99, bytes) && !passes(&plain, most / 100 * 101, bytes), "{bytes}");
+    }
+    // Near all of its fuel, a holder of records would race its limit on time.
+    assert!(passes(&keeper, 3 * FUEL / cost, 0));
+    let beyond = (FUEL + FUEL_PER_BYTE * RECORD_FUEL_BYTES as u64) / cost / 100 * 101;
+    assert_mentions(keeper.kibitz(&["try", &format!("count|{beyond}")]).fails(1), &["went over its limit on"]);
+}
+
+#[test]
+fn the_stack_can_be_used_up_to_its_limit() {
+    let world = world("facts:clock");
+    // A small function's frame takes from 16 to 64 bytes.
+    world.kibitz(&["try", &format!("descend|{}", STACK_BYTES / 70)]).ok();
+    assert_mentions(world.kibitz(&["try", &format!("descend|{}", STACK_BYTES / 16)]).fails(1), &["limit on stack"]);
+}
+
+#[test]
 fn a_message_a_timers_note_and_a_verdict_can_be_as_long_as_their_limits() {
     let pair = Pair::usual();
     pair.world.configure("[policy.redact]\nenabled = false\n");

@@ -46,6 +46,8 @@ fn records_facts_actions_and_a_clear_each_need_their_own_grant() {
         ("fact|screen", "facts:screen"),
         ("fact|watched", "facts:watcher"),
         ("fact|window", "facts:window"),
+        ("locate", "facts:resolve"),
+        ("tool-error", "facts:tool-errors"),
         ("clear", "send:clear"),
     ];
     let world = World::preinstalled();

@@ -41,7 +41,9 @@ fn it_has_no_network() {
 #[test]
 fn it_cannot_outstay_its_time_hoard_resources_or_end_the_process() {
     let world = world();
-    assert_eq!(world.kibitz(&["escape", "sleep", "1"]).ok(), "woke\n");
+    // A hook inherits the signals that its agent has blocked.
+    nix::sys::signal::SigSet::from(nix::sys::signal::Signal::SIGURG).thread_block().unwrap();
+    assert_eq!(world.kibitz(&["escape", "sleep", &(CALL_TIME.as_millis() * 9 / 10).to_string()]).ok(), "woke\n");
     let (limit, late) = (CALL_TIME.as_millis().to_string(), format!("limit on time ({CALL_TIME:?})"));
     for (way, argument, why) in [
         ("sleep", limit.as_str(), late.as_str()),

@@ -46,6 +46,10 @@ fn recurse(depth: u64) -> u64 {
     if depth == 0 { 1 } else { recurse(depth - 1).rotate_left(3) ^ recurse(depth / 2) }
 }
 
+fn descend(depth: usize) -> usize {
+    if depth == 0 { 1 } else { descend(depth - 1).rotate_left(3) ^ depth }
+}
+
 fn texts(turn: Turn) -> String {
     turn.prompts.into_iter().map(|prompt| prompt.text).chain(turn.reply).collect::<Vec<_>>().join(" / ")
 }
@@ -106,6 +110,8 @@ fn step(line: &str, it: &mut String) -> Result<Option<Outcome>> {
         ["fact", "screen"] => *it = facts::screen(1)?.hash,
         ["fact", "watched"] => *it = facts::watched()?.to_string(),
         ["fact", "window"] => *it = panes::list()?.len().to_string(),
+        ["locate"] => *it = files::locate()?.project,
+        ["tool-error"] => *it = format!("{:?}", guard::tool_error()?),
         ["length"] => *it = it.len().to_string(),
         ["note", text] => log::note(text),
         ["fail", text] => return Err(text.into()),
@@ -113,6 +119,13 @@ fn step(line: &str, it: &mut String) -> Result<Option<Outcome>> {
         ["spin"] => loop {
             black_box(());
         },
+        ["count", from] => {
+            let mut left = number(from);
+            while black_box(left) > 0 {
+                left -= 1;
+            }
+        }
+        ["descend", depth] => *it = descend(number(depth)).to_string(),
         ["recurse"] => *it = recurse(black_box(u64::MAX)).to_string(),
         ["allocate", bytes] => drop(black_box(Vec::<u8>::with_capacity(number(bytes)))),
         ["churn"] => {
