@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::agents::status_line::Window;
 use crate::agents::usage::{self, Usage};
 use crate::files;
+use crate::paths::Scratch;
 use crate::scene::Scene;
 
 /// The newest reading, and the last that the agent gave a status line. That can be an earlier one.
@@ -32,7 +33,7 @@ pub fn read(scene: &Scene) -> Result<(Usage, Option<Usage>)> {
 }
 
 fn report_path(scene: &Scene) -> Option<PathBuf> {
-    Some(scene.runtime.paths.state.join("usage").join(scene.session.as_ref()?.as_str()))
+    Some(scene.runtime.paths.scratch(Scratch::Usage).join(scene.session.as_ref()?.as_str()))
 }
 
 fn last_report(scene: &Scene) -> Option<Usage> {

@@ -9,6 +9,7 @@ use etcetera::base_strategy::Xdg;
 
 use crate::agents::Agent;
 use crate::config::ProjectConfig;
+use crate::ids::words;
 
 /// The user's folders. XDG is followed on macOS too, as the agents do.
 #[derive(Clone, Debug)]
@@ -20,6 +21,22 @@ pub struct Paths {
     pub cache: PathBuf,
     /// Every format of state lives under this folder, whose name is their version.
     pub state: PathBuf,
+}
+
+words! {
+    /// A folder of state whose entries are deleted once they have not been used for a while.
+    Scratch {
+        Bridge = "bridge",
+        Done = "done",
+        Indicator = "indicator",
+        Locks = "locks",
+        Probes = "probes",
+        Reviewers = "reviewers",
+        Reviews = "reviews",
+        Sessions = "sessions",
+        Usage = "usage",
+        Whole = "whole",
+    }
 }
 
 impl Paths {
@@ -35,6 +52,19 @@ impl Paths {
 
     pub fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
+    }
+
+    pub fn scratch(&self, folder: Scratch) -> PathBuf {
+        self.state.join(folder.word())
+    }
+
+    /// The links from panes to their sessions.
+    pub fn panes(&self) -> PathBuf {
+        self.state.join("panes")
+    }
+
+    pub fn stashes(&self) -> PathBuf {
+        self.state.join("stash")
     }
 
     /// Where `kibitz install` puts the programs.

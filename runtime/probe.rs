@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::agents::payload::Payload;
 use crate::files;
 use crate::ids::{MessageId, SessionId};
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 
 /// The `hook_event_name` of a probe. Its `source` is the nonce.
 pub const EVENT: &str = "KibitzProbe";
@@ -18,7 +18,7 @@ const ATTACHED: &str = "attached";
 const TAKEN: &str = "taken";
 
 fn folder(paths: &Paths, session: &SessionId) -> PathBuf {
-    paths.state.join("probes").join(session.as_str())
+    paths.scratch(Scratch::Probes).join(session.as_str())
 }
 
 /// Where a probe is while it waits, and once a watcher has taken it.

@@ -14,7 +14,7 @@ use crate::ids::{MessageId, SessionId, TaskId, TurnId};
 use crate::indicator::reservations::Reservations;
 use crate::log::Time;
 use crate::pair::Seat;
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::process::{self, Start};
 use crate::tmux::Pane;
 use crate::{files, limits, log};
@@ -181,12 +181,12 @@ pub struct SessionFile {
 }
 
 pub fn folder(paths: &Paths) -> PathBuf {
-    paths.state.join("sessions")
+    paths.scratch(Scratch::Sessions)
 }
 
 /// The link from a pane to the file of the session that last spoke there.
 pub fn pane_link(paths: &Paths, pane: &Pane) -> PathBuf {
-    paths.state.join("panes").join(pane.key())
+    paths.panes().join(pane.key())
 }
 
 /// The agent and session that last spoke in `pane`.

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::delivery::bell;
 use crate::delivery::outbox::Queue;
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::policy::grant::StashScope;
 use crate::{files, limits, timers};
 
@@ -52,16 +52,30 @@ pub fn sweep(paths: &Paths) -> Result<()> {
             fs::remove_dir_all(&queue.dir)?;
         }
     }
-    for name in ["sessions", "usage", "probes", "done", "whole", "locks", "reviewers", "reviews", "indicator"] {
-        remove_old(&paths.state.join(name));
-    }
-    for link in files::entries(&paths.state.join("panes")).filter(|link| !link.exists()) {
+    Scratch::ALL.iter().for_each(|&folder| remove_old(&paths.scratch(folder)));
+    for link in files::entries(&paths.panes()).filter(|link| !link.exists()) {
         fs::remove_file(link)?;
     }
-    for policy in files::entries(&paths.state.join("stash")) {
+    for policy in files::entries(&paths.stashes()) {
         [StashScope::Session, StashScope::Pane, StashScope::Pair]
             .iter()
             .for_each(|scope| remove_old(&policy.join(scope.word())));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_deletes_an_old_read_mark_of_the_bridge_and_keeps_a_new_one() {
+        let state = tempfile::tempdir().unwrap();
+        let paths = Paths { state: state.path().to_owned(), ..Paths::from_env().unwrap() };
+        let [old, new] = ["old", "new"].map(|name| paths.scratch(Scratch::Bridge).join(name));
+        files::open_private(&old).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        files::open_private(&new).unwrap();
+        sweep(&paths).unwrap();
+        assert!(!old.exists() && new.exists());
+    }
 }

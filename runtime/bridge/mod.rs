@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::target::{SOCKET_VARIABLE, Server};
 use crate::files;
 use crate::ids::Label;
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::process;
 use crate::text::{one_line, visible};
 use crate::tmux::{LABEL_OPTION, Pane};
@@ -162,7 +162,7 @@ impl Target {
     /// The file that says the caller has read this pane. Another pane's read does not count.
     fn read_mark(&self) -> Result<PathBuf> {
         let caller = self.server.caller.as_ref().map_or("", |pane| pane.as_str());
-        Ok(Paths::from_env()?.state.join("bridge").join(format!("{}{caller}", self.pane.key())))
+        Ok(Paths::from_env()?.scratch(Scratch::Bridge).join(format!("{}{caller}", self.pane.key())))
     }
 
     fn read(&self, lines: &str) -> Result<String> {

@@ -22,7 +22,7 @@ const TEMPORARY: &str = ".new";
 
 /// The folder of all of a policy's stashes.
 pub fn root(paths: &Paths, policy: &PolicyName) -> PathBuf {
-    paths.state.join("stash").join(policy.as_str())
+    paths.stashes().join(policy.as_str())
 }
 
 /// Whose eyes a store is for.
@@ -34,7 +34,7 @@ pub(super) enum Shelf {
 
 /// Deletes what the policies kept for an earlier pair of `host`, so that a new one does not begin paused.
 pub fn forget_pair(paths: &Paths, host: &crate::tmux::Pane) {
-    for policy in files::entries(&paths.state.join("stash")) {
+    for policy in files::entries(&paths.stashes()) {
         let _ = std::fs::remove_dir_all(policy.join(StashScope::Pair.word()).join(host.key()));
     }
 }

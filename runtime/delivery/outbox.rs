@@ -17,7 +17,7 @@ use crate::callback::Callback;
 use crate::ids::{MessageId, PolicyName, SessionId, TurnId};
 use crate::log::Time;
 use crate::pair::Seat;
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::policy::grant::Target;
 use crate::process::AgentProcess;
 use crate::tmux::Pane;
@@ -88,12 +88,12 @@ pub fn root(paths: &Paths) -> PathBuf {
 }
 
 pub fn done_path(paths: &Paths, id: &MessageId) -> PathBuf {
-    paths.state.join("done").join(id.as_str())
+    paths.scratch(Scratch::Done).join(id.as_str())
 }
 
 /// The private file with all of a message that was cut.
 pub fn whole_path(paths: &Paths, id: &MessageId) -> PathBuf {
-    paths.state.join("whole").join(format!("{id}.txt"))
+    paths.scratch(Scratch::Whole).join(format!("{id}.txt"))
 }
 
 /// What became of a message that has left its queue: received, with the receipt, or dropped.

@@ -18,7 +18,7 @@ use crate::delivery::outbox::{self, Message};
 use crate::delivery::state::State;
 use crate::ids::{Digest, MessageId, SessionId, TurnId};
 use crate::pair::{Seat, reviewer_agent};
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::tmux::{Pane, Tmux};
 use crate::{files, log};
 
@@ -107,7 +107,7 @@ impl Review {
 }
 
 fn attachment(paths: &Paths, id: &MessageId) -> PathBuf {
-    paths.state.join("reviews").join(id.as_str())
+    paths.scratch(Scratch::Reviews).join(id.as_str())
 }
 
 fn queue(message: &Message) -> Action {

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Review, carry_on};
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::tmux::Pane;
 use crate::{child, files};
 
@@ -31,7 +31,7 @@ struct Call {
 }
 
 fn folder(paths: &Paths, host_key: &str) -> PathBuf {
-    paths.state.join("indicator").join(host_key)
+    paths.scratch(Scratch::Indicator).join(host_key)
 }
 
 fn calls(dir: &Path, kind: &str) -> impl Iterator<Item = PathBuf> {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::agents::Agent;
 use crate::ids::Digest;
-use crate::paths::{Paths, project_root};
+use crate::paths::{Paths, Scratch, project_root};
 use crate::policy::Policies;
 use crate::policy::grant::Grant;
 use crate::setup::extras;
@@ -98,7 +98,7 @@ pub fn claude(paths: &Paths, policies: &Policies, command: &mut Command, writabl
 
     // A file, since the user's settings can hold keys and a command line is public.
     let bytes = serde_json::to_vec_pretty(&own)?;
-    let path = paths.state.join("reviewers").join(format!("{}.json", Digest::of(&bytes).short()));
+    let path = paths.scratch(Scratch::Reviewers).join(format!("{}.json", Digest::of(&bytes).short()));
     files::write_private(&path, &bytes)?;
     command.arg("--settings").arg(path);
     Ok(())

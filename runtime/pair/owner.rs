@@ -150,7 +150,7 @@ fn without_pane(paths: &Paths, session: Option<(Agent, &SessionId)>) -> Standing
 /// Whether a session of `agent` that cannot be placed may belong to a pair, so that its user should hear why not.
 pub fn may_be_paired(paths: &Paths, agent: Agent) -> bool {
     if agent == Agent::Claude && Tmux::from_env().is_none() {
-        return crate::files::entries(&paths.state.join("panes")).next().is_some();
+        return crate::files::entries(&paths.panes()).next().is_some();
     }
     let tmux = likely_server();
     let panes = tmux.list(None).and_then(Answer::panes).unwrap_or_default();

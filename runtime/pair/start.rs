@@ -13,7 +13,7 @@ use crate::agents::Agent;
 use crate::agents::screen::Hold;
 use crate::delivery::keyboard;
 use crate::ids::PaneId;
-use crate::paths::{self, Paths};
+use crate::paths::{self, Paths, Scratch};
 use crate::process::{self, Process};
 use crate::text::one_line;
 use crate::tmux::{self, Pane, Tmux};
@@ -88,7 +88,7 @@ fn folder_of(pane: &Pane) -> Result<PathBuf> {
 
 /// The folder of the lock that each window takes to seat a reviewer.
 pub fn locks(paths: &Paths) -> PathBuf {
-    paths.state.join("locks")
+    paths.scratch(Scratch::Locks)
 }
 
 pub enum Started {

@@ -9,7 +9,7 @@ use super::{server, status_line};
 use crate::agents::Agent;
 use crate::files;
 use crate::ids::{CommandName, Digest};
-use crate::paths::Paths;
+use crate::paths::{Paths, Scratch};
 use crate::policy::grant::Grant;
 use crate::policy::{Policies, Policy};
 
@@ -32,7 +32,7 @@ pub fn lend_to_claude(paths: &Paths, policies: &Policies, command: &mut std::pro
     }
     if !skills.files.is_empty() {
         let texts: Vec<_> = skills.files.values().map(String::as_str).collect();
-        let plugin = paths.state.join("reviewers").join(Digest::of_parts(&texts).short());
+        let plugin = paths.scratch(Scratch::Reviewers).join(Digest::of_parts(&texts).short());
         for (name, text) in &skills.files {
             files::write_private(&plugin.join("skills").join(name).join("SKILL.md"), text.as_bytes())?;
         }
