@@ -68,7 +68,6 @@ pub struct OpenTurn {
     /// None are kept once it is muted.
     pub prompts: Vec<Prompt>,
     /// Its latest edits, which the transcript may not have yet when it stops.
-    #[serde(default)]
     pub files: Vec<PathBuf>,
 }
 

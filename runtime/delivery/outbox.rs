@@ -37,7 +37,6 @@ pub struct Message {
     /// Set if its policy wants to be asked just before it is typed.
     pub check: Option<Callback>,
     /// Set for `/clear`.
-    #[serde(default)]
     pub clears: bool,
     pub text: String,
 }
