@@ -20,11 +20,11 @@ use crate::pair::Part;
 use crate::policy::Policy;
 use crate::policy::grant::{EventKind, Grant, StashScope, Target, Verdict};
 use crate::runtime::guest_error;
+use crate::sandbox::Export;
 use crate::sandbox::wit::handler::{Context, Event, Outcome, Output, Seat};
-use crate::sandbox::{Export, wit};
 use crate::scene::Scene;
 use crate::text::visible;
-use crate::{agents, limits, timers};
+use crate::{limits, timers};
 
 /// Why handlers are being called.
 pub struct Occasion {
@@ -138,10 +138,7 @@ impl Prepared {
 
 fn call(scene: &Arc<Scene>, occasion: &Occasion, policy: &Policy) -> Result<(Outcome, Effects)> {
     let context = Context {
-        agent: scene.agent.map(|agent| match agent {
-            agents::Agent::Claude => wit::types::Agent::Claude,
-            agents::Agent::Codex => wit::types::Agent::Codex,
-        }),
+        agent: scene.agent.map(Into::into),
         session: scene.session.as_ref().map(ToString::to_string),
         seat: match scene.part() {
             Part::Alone => Seat::Alone,

@@ -8,13 +8,19 @@ use crate::process::{self, AgentProcess, Process};
 use crate::sandbox::wit::{panes as wit, types};
 use crate::tmux::Pane;
 
+impl From<Agent> for types::Agent {
+    fn from(agent: Agent) -> Self {
+        match agent {
+            Agent::Claude => Self::Claude,
+            Agent::Codex => Self::Codex,
+        }
+    }
+}
+
 fn describe(seat: &Seat, pane: &Pane) -> wit::Pane {
     let leads_here = |target: &Target| seat.find(target).is_ok_and(|found| found.id == pane.id);
     let occupant = |process: AgentProcess| wit::Occupant {
-        agent: match process.agent {
-            Agent::Claude => types::Agent::Claude,
-            Agent::Codex => types::Agent::Codex,
-        },
+        agent: process.agent.into(),
         id: Process::find(process.pid).map(|process| process.key()).unwrap_or_default(),
     };
     wit::Pane {
