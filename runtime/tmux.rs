@@ -124,9 +124,13 @@ impl Answer {
         Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches(end.as_deref().unwrap_or_default()).to_owned())
     }
 
-    /// The answer to [`Tmux::list`].
+    /// The answer to [`Tmux::list`], in the order of their ids.
     pub fn panes(self) -> Result<Vec<Pane>> {
-        Ok(self.text()?.lines().filter_map(Pane::parse).collect())
+        let mut panes: Vec<_> = self.text()?.lines().filter_map(Pane::parse).collect();
+        // A window that is linked into several sessions is listed once for each.
+        panes.sort_by(|a, b| a.id.cmp(&b.id));
+        panes.dedup_by(|a, b| a.id == b.id);
+        Ok(panes)
     }
 }
 

@@ -41,11 +41,7 @@ impl Server {
     }
 
     pub fn panes(&self) -> Result<Vec<Pane>> {
-        let mut panes = self.tmux.list(None)?.panes()?;
-        // A window that is linked into several sessions is listed once for each.
-        panes.sort_by(|a, b| a.id.cmp(&b.id));
-        panes.dedup_by(|a, b| a.id == b.id);
-        Ok(panes)
+        self.tmux.list(None)?.panes()
     }
 
     pub fn caller(&self) -> Result<&PaneId> {

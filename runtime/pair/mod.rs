@@ -68,11 +68,8 @@ impl Seat {
         // Titles change all the time, and would keep two looks at one seat from being equal.
         let untitled = |pane: &Pane| Pane { title: String::new(), ..pane.clone() };
         let own = untitled(panes.iter().find(|other| other.id == *pane)?);
-        let mut others: Vec<_> =
+        let others =
             panes.iter().filter(|other| other.window == own.window && other.id != own.id).map(untitled).collect();
-        // A window that is linked into several sessions is listed once for each.
-        others.sort_by(|a, b| a.id.cmp(&b.id));
-        others.dedup();
         Some(Self { tmux: tmux.clone(), own, others })
     }
 
