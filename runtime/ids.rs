@@ -118,6 +118,14 @@ name! {
     PaneId, "a pane id such as %3", |text| text.strip_prefix('%').is_some_and(|n| n.parse::<u32>().is_ok())
 }
 name! {
+    /// A tmux window, such as `@2`. Unique only within one server.
+    WindowId, "a window id such as @2", |text| text.strip_prefix('@').is_some_and(|n| n.parse::<u32>().is_ok())
+}
+name! {
+    /// A name for a pane that no pane of another server, or of a restarted one, shares.
+    PaneKey, "a pane's key", |text| is_word(text, 80)
+}
+name! {
     /// One run of a tmux server: its pid and start time.
     ServerId, "a tmux server id", |text| is_word(text, 64)
 }
@@ -148,6 +156,12 @@ name! {
 name! {
     /// A SHA-256 in hex.
     Digest, "a SHA-256 in lower-case hex", |text| is_hex(text, 64)
+}
+
+impl PaneKey {
+    pub fn new(server: &ServerId, pane: &PaneId) -> Self {
+        Self(format!("{server}-{}", &pane.0[1..]))
+    }
 }
 
 impl PolicyName {

@@ -185,7 +185,7 @@ pub fn folder(paths: &Paths) -> PathBuf {
 
 /// The link from a pane to the file of the session that last spoke there.
 pub fn pane_link(paths: &Paths, pane: &Pane) -> PathBuf {
-    paths.panes().join(pane.key())
+    paths.panes().join(pane.key().as_str())
 }
 
 /// The agent and session that last spoke in `pane`.

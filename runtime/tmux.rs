@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::child::Running;
-use crate::ids::{Label, PaneId, ServerId, unique};
+use crate::ids::{Label, PaneId, PaneKey, ServerId, WindowId, unique};
 use crate::limits;
 use crate::process::Pid;
 use crate::text::one_line;
@@ -36,8 +36,7 @@ pub struct Tmux {
 pub struct Pane {
     pub server: ServerId,
     pub id: PaneId,
-    /// The window's id, such as `@2`.
-    pub window: String,
+    pub window: WindowId,
     /// The process that tmux started in it.
     pub pid: Pid,
     pub dead: bool,
@@ -55,7 +54,7 @@ impl Pane {
         Some(Self {
             server: fields.next()?.parse().ok()?,
             id: fields.next()?.parse().ok()?,
-            window: fields.next()?.to_owned(),
+            window: fields.next()?.parse().ok()?,
             pid: Pid(fields.next()?.parse().ok()?),
             dead: fields.next()? == "1",
             host: fields.next()?.parse().ok(),
@@ -64,9 +63,8 @@ impl Pane {
         })
     }
 
-    /// A name for this pane that no pane of another server, or of a restarted one, shares.
-    pub fn key(&self) -> String {
-        format!("{}-{}", self.server, &self.id.as_str()[1..])
+    pub fn key(&self) -> PaneKey {
+        PaneKey::new(&self.server, &self.id)
     }
 }
 

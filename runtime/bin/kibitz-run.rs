@@ -37,10 +37,12 @@ fn run() -> Result<()> {
     let paths = Paths::from_env()?;
     let (entry, agent) = match args[..] {
         ["courier", queue] => {
-            return background(|| courier::run(&Queue::named(&paths, queue)).and_then(|()| upkeep::sweep(&paths)));
+            return background(|| {
+                courier::run(&Queue::named(&paths, queue.parse()?)).and_then(|()| upkeep::sweep(&paths))
+            });
         }
         ["timer", name] => return background(|| timers::run(&paths, name)),
-        ["indicator", host] => return background(|| indicator::spool::drain(&paths, host)),
+        ["indicator", host] => return background(|| indicator::spool::drain(&paths, &host.parse()?)),
         ["sweep"] => return background(|| upkeep::sweep(&paths)),
         ["-V" | "--version"] => return Ok(writeln!(std::io::stdout(), "kibitz-run {}", env!("CARGO_PKG_VERSION"))?),
         ["-h" | "--help"] | [] => return Ok(writeln!(std::io::stdout(), "{USAGE}")?),

@@ -35,7 +35,7 @@ pub(super) enum Shelf {
 /// Deletes what the policies kept for an earlier pair of `host`, so that a new one does not begin paused.
 pub fn forget_pair(paths: &Paths, host: &crate::tmux::Pane) {
     for policy in files::entries(&paths.stashes()) {
-        let _ = std::fs::remove_dir_all(policy.join(StashScope::Pair.word()).join(host.key()));
+        let _ = std::fs::remove_dir_all(policy.join(StashScope::Pair.word()).join(host.key().as_str()));
     }
 }
 
@@ -139,9 +139,9 @@ fn instance(scope: StashScope, scene: &Scene) -> Result<String, &'static str> {
     let seat = || scene.seat.as_ref().ok_or("this is not an agent's pane in tmux");
     Ok(match scope {
         StashScope::Session => scene.session.as_ref().ok_or("this is not an agent's session")?.to_string(),
-        StashScope::Pane => seat()?.own().key(),
+        StashScope::Pane => seat()?.own().key().to_string(),
         StashScope::Pair => {
-            seat()?.pair().ok_or("this window has no reviewer; start one with `kibitz start`")?.host.key()
+            seat()?.pair().ok_or("this window has no reviewer; start one with `kibitz start`")?.host.key().to_string()
         }
         StashScope::Project => Digest::of(scene.project.as_os_str().as_encoded_bytes()).short().to_owned(),
     })

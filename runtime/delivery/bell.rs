@@ -24,7 +24,7 @@ fn folder(paths: &Paths) -> PathBuf {
 }
 
 fn path(queue: &Queue) -> PathBuf {
-    folder(&queue.paths).join(&queue.key)
+    folder(&queue.paths).join(queue.key.as_str())
 }
 
 fn open(path: &Path, read: bool) -> std::io::Result<File> {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::state::State;
 use crate::agents::Agent;
 use crate::callback::Callback;
-use crate::ids::{MessageId, PolicyName, SessionId, TurnId};
+use crate::ids::{MessageId, PaneKey, PolicyName, SessionId, TurnId};
 use crate::log::Time;
 use crate::pair::Seat;
 use crate::paths::{Paths, Scratch};
@@ -104,24 +104,24 @@ pub fn finished(paths: &Paths, id: &MessageId) -> Option<(State, Option<Receipt>
 #[derive(Clone)]
 pub struct Queue {
     pub paths: Paths,
-    /// The [`Pane::key`] of the receiver.
-    pub key: String,
+    /// The receiver's.
+    pub key: PaneKey,
     pub dir: PathBuf,
 }
 
 impl Queue {
-    pub fn named(paths: &Paths, key: &str) -> Self {
-        Self { paths: paths.clone(), key: key.to_owned(), dir: root(paths).join(key) }
+    pub fn named(paths: &Paths, key: PaneKey) -> Self {
+        Self { paths: paths.clone(), dir: root(paths).join(key.as_str()), key }
     }
 
     pub fn of(paths: &Paths, pane: &Pane) -> Self {
-        Self::named(paths, &pane.key())
+        Self::named(paths, pane.key())
     }
 
     pub fn all(paths: &Paths) -> Vec<Self> {
         let mut dirs: Vec<_> = files::entries(&root(paths)).collect();
         dirs.sort();
-        dirs.iter().map(|dir| Self::named(paths, files::name(dir))).collect()
+        dirs.iter().filter_map(|dir| Some(Self::named(paths, files::name(dir).parse().ok()?))).collect()
     }
 
     /// Every change is made with this held. Fails if the queue has no folder.

@@ -48,7 +48,7 @@ impl Rehearsal {
         let host = Pane {
             server,
             id,
-            window: String::new(),
+            window: "@0".parse()?,
             pid: Pid(0),
             dead: false,
             host: None,

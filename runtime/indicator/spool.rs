@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Review, carry_on};
+use crate::ids::PaneKey;
 use crate::paths::{Paths, Scratch};
 use crate::tmux::Pane;
 use crate::{child, files};
@@ -30,8 +31,8 @@ struct Call {
     failures: u8,
 }
 
-fn folder(paths: &Paths, host_key: &str) -> PathBuf {
-    paths.scratch(Scratch::Indicator).join(host_key)
+fn folder(paths: &Paths, host: &PaneKey) -> PathBuf {
+    paths.scratch(Scratch::Indicator).join(host.as_str())
 }
 
 fn calls(dir: &Path, kind: &str) -> impl Iterator<Item = PathBuf> {
@@ -46,7 +47,7 @@ pub fn push(paths: &Paths, review: &Review, action: Action) -> Result<()> {
 
 /// Starts a process that runs [`drain`].
 pub fn start(host: &Pane) -> Result<()> {
-    child::detach(&["indicator", &host.key()])
+    child::detach(&["indicator", host.key().as_str()])
 }
 
 /// Has the cancellations that failed made again.
@@ -58,8 +59,8 @@ pub fn retry(paths: &Paths, review: &Review) {
 }
 
 /// Makes every call that is due, after waiting for any other process that is doing so.
-pub fn drain(paths: &Paths, host_key: &str) -> Result<()> {
-    let dir = folder(paths, host_key);
+pub fn drain(paths: &Paths, host: &PaneKey) -> Result<()> {
+    let dir = folder(paths, host);
     let Some(turn) = files::optional(fs::File::open(&dir))? else { return Ok(()) };
     turn.lock().with_context(|| format!("cannot lock {}", dir.display()))?;
     while let Some(path) = calls(&dir, DUE).min() {
