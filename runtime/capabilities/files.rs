@@ -7,11 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use nix::fcntl::OFlag;
-use rusqlite::config::DbConfig;
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags};
 
-use super::{Access, Failure, Reply, invalid, paths, unavailable};
+use super::{Access, Failure, Reply, invalid, paths, sqlite, unavailable};
 use crate::policy::glob::{Glob, is_plain};
 use crate::policy::grant::{Fact, Grant};
 use crate::sandbox::wit::files as wit;
@@ -39,47 +36,6 @@ impl Found {
         file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= limits::FILE_BYTES, "it is larger than the limit of {} bytes", limits::FILE_BYTES);
         Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).into_owned())
-    }
-
-    fn rows(&self, table: &str, columns: &[String], clock: &Clock) -> Result<Vec<Vec<Option<String>>>> {
-        let path = self.root.join(&self.relative);
-        ensure!(path.metadata()?.is_file(), "it is not a regular file");
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NOFOLLOW;
-        let database = Connection::open_with_flags(&path, flags)?;
-        database.busy_timeout(clock.left() / 2)?;
-        database.set_limit(rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH, limits::FILE_BYTES as i32)?;
-        // The file comes with a checkout, and a view or a virtual table in it could compute for ever.
-        database.pragma_update(None, "trusted_schema", false)?;
-        database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-        let (_finished, watched) = std::sync::mpsc::channel::<()>();
-        let (patience, handle) = (clock.left(), database.get_interrupt_handle());
-        std::thread::spawn(move || {
-            // This ends early, and interrupts nothing, when the function returns.
-            let _ = watched.recv_timeout(patience);
-            handle.interrupt();
-        });
-        let plain = "SELECT count(*) FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name = ?1";
-        ensure!(database.query_row(plain, [table], |row| row.get::<_, i64>(0))? == 1, "it has no table {table}");
-        let names: Vec<_> = columns.iter().map(|column| format!("[{column}]")).collect();
-        let mut query = database.prepare(&format!("SELECT {} FROM [{table}]", names.join(", ")))?;
-        let (mut found, mut rows, mut bytes) = (query.query([])?, Vec::new(), 0);
-        while let Some(row) = found.next()? {
-            let cells = (0..columns.len()).map(|at| row.get_ref(at).map(text)).collect::<Result<Vec<_>, _>>()?;
-            bytes += cells.iter().map(|cell| size_of_val(cell) + cell.as_ref().map_or(0, String::len)).sum::<usize>();
-            ensure!(bytes <= limits::FILE_BYTES, "{table} is larger than the limit of {} bytes", limits::FILE_BYTES);
-            ensure!(!clock.left().is_zero(), Spent::time());
-            rows.push(cells);
-        }
-        Ok(rows)
-    }
-}
-
-fn text(value: ValueRef<'_>) -> Option<String> {
-    match value {
-        ValueRef::Null => None,
-        ValueRef::Integer(number) => Some(number.to_string()),
-        ValueRef::Real(number) => Some(number.to_string()),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
     }
 }
 
@@ -204,12 +160,7 @@ impl wit::Host for Access {
 
     fn rows(&mut self, path: String, table: String, columns: Vec<String>) -> Reply<Vec<Vec<Option<String>>>> {
         let rows = self.with_file("files.rows", &path, |found, clock| {
-            let is_name = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            ensure!(
-                columns.iter().chain([&table]).all(is_name),
-                "a table or column is named by letters, digits and `_`"
-            );
-            let rows = found.rows(&table, &columns, clock)?;
+            let rows = sqlite::rows(&found.root.join(&found.relative), &table, &columns, clock)?;
             let bytes = rows.iter().flatten().flatten().map(String::len).sum();
             Ok((rows, bytes))
         })?;

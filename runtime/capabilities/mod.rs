@@ -9,6 +9,7 @@ mod panes;
 mod paths;
 pub mod records;
 pub mod send;
+mod sqlite;
 pub mod stash;
 pub mod timer;
 mod transcript;
