@@ -1,6 +1,7 @@
 //! Which prompts a reply answers, and whether a mute covers it.
 
 mod ancestry;
+pub mod ledger;
 mod locate;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +17,7 @@ use crate::agents::{Agent, Turns};
 use crate::ids::{TaskId, TurnId};
 use crate::limits;
 use crate::runtime::Runtime;
-use crate::session::Ledger;
+use ledger::Ledger;
 
 /// A turn as policies see it.
 #[derive(Clone, Debug)]

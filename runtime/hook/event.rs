@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Hook;
 use crate::agents::turn::{Origin, Prompt};
+use crate::conversation::ledger::OpenTurn;
 use crate::conversation::{Conversation, Focus, View};
 use crate::dispatch::{Dispatched, Occasion, Prepared};
 use crate::indicator::Review;
@@ -18,7 +19,7 @@ use crate::policy::Policy;
 use crate::policy::grant::{EventKind, Grant, Verdict};
 use crate::sandbox::wit::handler::{Event, Notice, ToolCall};
 use crate::scene::Scene;
-use crate::session::{Fate, OpenTurn};
+use crate::session::Fate;
 
 pub(super) struct Plan {
     finding: Finding,

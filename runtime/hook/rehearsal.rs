@@ -11,6 +11,7 @@ use super::{Entry, Hook};
 use crate::agents::Agent;
 use crate::agents::payload::Payload;
 use crate::agents::turn::{Origin, Prompt};
+use crate::conversation::ledger::Ledger;
 use crate::conversation::{Conversation, Focus};
 use crate::dispatch::{Dispatched, Occasion, Sent, dispatch};
 use crate::ids::TurnId;
@@ -22,7 +23,7 @@ use crate::process::Pid;
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::Event;
 use crate::scene::Scene;
-use crate::session::{Ledger, SessionFile};
+use crate::session::SessionFile;
 use crate::tmux::{Pane, Tmux};
 
 pub struct Rehearsal {

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::agents::Agent;
 use crate::cli::ui;
 use crate::config::PolicyConfig;
+use crate::conversation::ledger::Ledger;
 use crate::dispatch::Sent;
 use crate::hook::Entry;
 use crate::hook::rehearsal::{Rehearsal, Replayed};
@@ -19,7 +20,7 @@ use crate::pair::owner::Caller;
 use crate::paths::Paths;
 use crate::policy::module::Module;
 use crate::policy::{Policies, Policy};
-use crate::session::{self, Ledger, SessionFile};
+use crate::session::{self, SessionFile};
 use crate::text::visible;
 
 #[derive(PartialEq, Serialize)]
