@@ -47,9 +47,7 @@ impl wit::Host for Access {
                 }
                 Ok(Some((view, conversation.work(&ids).map_err(unavailable)?)))
             };
-            // Only the first reading is off the guest's time, as for `transcript.recent`.
-            let first = access.records.iter().all(|record| record.call != CALL);
-            let Some((view, work)) = if first { access.clock.excusing(read) } else { read() }? else {
+            let Some((view, work)) = access.excusing_first(CALL, read)? else {
                 return Ok((None, 0));
             };
             access.note_muted_read(CALL, std::slice::from_ref(&view));

@@ -114,10 +114,8 @@ impl wit::Host for Access {
             if scene.in_tool_call {
                 return Err(unavailable("the screen cannot be read in a tool event").into());
             }
-            // Only the first look is off the guest's time, or looking again and again would cost it nothing.
             let look = || glance(scene, rows as usize);
-            let first = access.records.iter().all(|record| record.call != CALL);
-            Ok((if first { access.clock.excusing(look) } else { look() }.map_err(unavailable)?, 0))
+            Ok((access.excusing_first(CALL, look).map_err(unavailable)?, 0))
         })
     }
 

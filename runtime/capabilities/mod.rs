@@ -105,6 +105,11 @@ impl Access {
         }
     }
 
+    /// Runs `work` off the guest's time if this is its first `call`, so that asking again and again is not free.
+    fn excusing_first<T>(&mut self, call: &str, work: impl FnOnce() -> T) -> T {
+        if self.records.iter().all(|record| record.call != call) { self.clock.excusing(work) } else { work() }
+    }
+
     /// For a classifier or a filter: its settings, and no capability whatever it holds.
     pub fn pure(policy: &Policy) -> Result<Self> {
         Ok(Self { policy: Some(policy.name.clone()), settings: policy.settings(None)?, ..Self::none() })

@@ -60,10 +60,8 @@ impl wit::Host for Access {
             if count as usize > limits::RECENT_TURNS {
                 return Err(invalid(&format!("at most {} turns can be read at once", limits::RECENT_TURNS)).into());
             }
-            // Only the first reading is off the guest's time, or asking again and again would cost it nothing.
             let read = || scene.conversation().recent(count as usize);
-            let first = access.records.iter().all(|record| record.call != CALL);
-            let mut views = if first { access.clock.excusing(read) } else { read() }.map_err(unavailable)?;
+            let mut views = access.excusing_first(CALL, read).map_err(unavailable)?;
             views.retain(|view| !view.muted || access.grants.contains(&Grant::MUTED));
             access.note_muted_read(CALL, &views);
             let bytes = views.iter().map(View::bytes).sum();
