@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Time;
 use crate::files;
 use crate::ids::{PolicyName, words};
-use crate::log::{Journal, Time};
+use crate::log::Journal;
 use crate::paths::Paths;
 use crate::policy::grant::Grant;
 

@@ -1,9 +1,25 @@
-//! The time that policies and their timers go by. Tests move it forward instead of sleeping.
+//! The time, and the clock that policies and their timers go by. Tests move that forward instead of sleeping.
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
-use crate::log::Time;
+use serde::{Deserialize, Serialize};
+
 use crate::paths::Paths;
+
+/// Milliseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
+    }
+
+    pub fn elapsed(self) -> Duration {
+        Duration::from_millis(Self::now().0.saturating_sub(self.0))
+    }
+}
 
 /// A file that holds how many milliseconds this clock is ahead of the system's. Only tests write it.
 pub fn skew_path(paths: &Paths) -> PathBuf {

@@ -3,29 +3,15 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Time;
 use crate::paths::Paths;
 use crate::text::one_line;
 use crate::{files, limits};
-
-/// Milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Time(pub u64);
-
-impl Time {
-    pub fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
-    }
-
-    pub fn elapsed(self) -> Duration {
-        Duration::from_millis(Self::now().0.saturating_sub(self.0))
-    }
-}
 
 /// A file of JSON lines that never outgrows [`limits::LOG_BYTES`], and the one it last replaced.
 pub struct Journal {

@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::agents::Agent;
+use crate::clock::Time;
 use crate::conversation::ledger::Ledger;
 use crate::ids::{MessageId, SessionId, TurnId};
 use crate::indicator::reservations::Reservations;
-use crate::log::Time;
 use crate::pair::Seat;
 use crate::paths::{Paths, Scratch};
 use crate::tmux::Pane;

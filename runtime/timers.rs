@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::callback::Callback;
 use crate::capabilities::timer::Request;
+use crate::clock::Time;
 use crate::ids::{Digest, PolicyName, SessionId, unique};
-use crate::log::Time;
 use crate::paths::Paths;
 use crate::policy::grant::Grant;
 use crate::sandbox::wit::handler::Event;

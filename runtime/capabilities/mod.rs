@@ -20,9 +20,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::audit::{Outcome, Record};
+use crate::clock::Time;
 use crate::ids::PolicyName;
 use crate::limits;
-use crate::log::Time;
 use crate::policy::grant::Grant;
 use crate::policy::{Policy, Settings};
 use crate::sandbox::wit::types::Refusal;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use super::{log, ui};
 use crate::audit::{self, Outcome, Record};
+use crate::clock::Time;
 use crate::ids::PolicyName;
-use crate::log::Time;
 use crate::overview::policies::{Report, report};
 use crate::paths::Paths;
 use crate::policy::Policies;

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::ui;
 use crate::agents::Agent;
+use crate::clock::Time;
 use crate::ids::{Label, PaneId};
-use crate::log::Time;
 use crate::overview::pair::{Side, Status, gather};
 use crate::paths::Paths;
 use crate::text::one_line;

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
+use crate::clock::Time;
 use crate::command::request;
 use crate::ids::PaneId;
-use crate::log::Time;
 pub use crate::overview::span;
 use crate::pair::Seat;
 use crate::pair::owner::{Caller, Standing};

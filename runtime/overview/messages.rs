@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
+use crate::clock::Time;
 use crate::delivery::outbox::{Entry, Message, Queue};
 use crate::delivery::state::State;
 use crate::delivery::{self, bell};
 use crate::ids::{MessageId, PaneId, PolicyName};
-use crate::log::Time;
 use crate::pair::Seat;
 use crate::paths::Paths;
 use crate::text::one_line;

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::clock::Time;
 use crate::ids::MessageId;
-use crate::log::Time;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]

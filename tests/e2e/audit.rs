@@ -115,7 +115,7 @@ fn the_log_lists_each_call_with_its_scope_size_outcome_and_time_and_no_text() {
 fn since_takes_a_span_a_date_or_a_moment() {
     let mut world = World::new();
     world.set_env("TZ", "UTC");
-    let (now, hour) = (kibitz::log::Time::now().0, 3_600_000);
+    let (now, hour) = (kibitz::clock::Time::now().0, 3_600_000);
     let record = |time| json!({"time": time, "policy": "a", "call": "x", "bytes": 0, "outcome": "ok", "micros": 1});
     // The first is at noon on 2001-01-01.
     let times = [978_350_400_000, now - 30 * hour, now - 3 * hour, now - hour / 60];

@@ -12,8 +12,8 @@ use crate::agents::claude::entry::{self, Line};
 use crate::agents::json::{Content, Text, contains};
 use crate::agents::lines::Backwards;
 use crate::agents::usage::Counts;
+use crate::clock::Time;
 use crate::ids::TaskId;
-use crate::log::Time;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -12,7 +12,7 @@ use super::{Errand, Kind, Step, Work, open, time};
 use crate::agents::codex::find_rollout;
 use crate::agents::json::{Content, Text, contains, head};
 use crate::agents::lines::Backwards;
-use crate::log::Time;
+use crate::clock::Time;
 
 #[derive(Deserialize)]
 struct Line {

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use super::Agent;
 use super::lines::Backwards;
+use crate::clock::Time;
 use crate::ids::TurnId;
-use crate::log::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
