@@ -28,7 +28,7 @@ impl Policy for Forward {
 
     fn handle(_: Context, event: Event) -> Result<Outcome> {
         match event {
-            Event::Prompt => transcript::current()?.tee("reviewer").iter().try_for_each(Message::send)?,
+            Event::Prompt => tee::message(&transcript::current()?, "reviewer").iter().try_for_each(Message::send)?,
             Event::Stop(continued) => forward(&transcript::current()?, continued)?,
             Event::Command(command) => return switch(&command),
             _ => {}

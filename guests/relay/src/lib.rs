@@ -22,7 +22,7 @@ impl Policy for Relay {
 
     fn handle(context: Context, event: Event) -> Result<Outcome> {
         match event {
-            Event::Prompt => transcript::current()?.tee("host").iter().try_for_each(Message::send)?,
+            Event::Prompt => tee::message(&transcript::current()?, "host").iter().try_for_each(Message::send)?,
             Event::Command(command) if command.by_model && context.muted => {
                 return Err("this turn is muted, so nothing was sent; the user can run the command with `!`".into());
             }

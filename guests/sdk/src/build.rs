@@ -143,11 +143,4 @@ impl Turn {
             moved_to: None,
         }
     }
-
-    /// At a `prompt` event whose prompt is tagged `tee`, the message that puts it to the other agent too.
-    pub fn tee(&self, target: &str) -> Option<Message> {
-        let prompt = self.prompts.last().filter(|prompt| prompt.has_tag("tee") && !prompt.text.is_empty())?;
-        let key = Some(format!("tee\n{}\n{}", self.id, prompt.text));
-        (!self.muted).then(|| Message { key, ..Message::to(target).section(Heading::User, &prompt.text) })
-    }
 }
