@@ -68,6 +68,7 @@ macro_rules! words {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
         }
 
+        #[allow(dead_code, reason = "not every such enum is both written and read")]
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 

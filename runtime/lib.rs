@@ -1,9 +1,9 @@
 //! The native side of kibitz. The host knows facts and enforces safety; the guests decide.
 
 pub mod agents;
-pub mod audit;
-pub mod bridge;
-pub mod callback;
+mod audit;
+mod bridge;
+mod callback;
 pub mod capabilities;
 pub mod child;
 pub mod cli;
@@ -12,17 +12,17 @@ pub mod command;
 pub mod config;
 pub mod conversation;
 pub mod delivery;
-pub mod dispatch;
-pub mod files;
+mod dispatch;
+mod files;
 pub mod hook;
 pub mod ids;
 pub mod indicator;
 pub mod limits;
 pub mod log;
-pub mod mcp;
-pub mod meter;
-pub mod overview;
-pub mod pair;
+mod mcp;
+mod meter;
+mod overview;
+mod pair;
 pub mod paths;
 pub mod policy;
 pub mod probe;
@@ -31,12 +31,12 @@ pub mod records;
 pub mod runtime;
 pub mod sandbox;
 pub mod scene;
-pub mod session;
-pub mod setup;
-pub mod text;
+mod session;
+mod setup;
+mod text;
 pub mod timers;
-pub mod tmux;
-pub mod tui;
+mod tmux;
+mod tui;
 pub mod upkeep;
 
 /// The settings of a property test: `cases` of them, the same on every run.
