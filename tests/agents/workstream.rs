@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{Agent, Lab, create, run, say};
+use crate::lab::{Agent, CODE_MODE_MODEL, Gate, Lab, UNSCRIPTED, call, create, run, say};
 use crate::support::Kind::{Claude, Codex};
 use crate::support::wait_for;
 
@@ -80,4 +80,71 @@ fn claude_and_codex_join_read_each_others_turns_and_conflict_once() {
     }
     let outputs = codex.work("look around", [run("kibitz watch --once"), run("kibitz workstream status")], "Looked.");
     assert!(outputs[0].contains("armed parser") && codex.knows("is in parser, with"), "{outputs:#?}");
+}
+
+/// The turns of subagents in the evidence of the newest turn.
+fn subagent_turns(lab: &Lab, count: usize) -> Value {
+    let page = lab.kibitz(&["evidence", "show", await_turns(lab, count)[0]["id"].as_str().unwrap()]).json();
+    serde_json::from_str::<Value>(page["text"].as_str().unwrap()).unwrap()["subagent_turns"].take()
+}
+
+#[test]
+fn subagents_turns_are_in_the_evidence_and_a_refused_call_keeps_no_claim() {
+    let lab = Lab::new();
+    lab.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
+    lab.set_claude("permissions", json!({"defaultMode": "dontAsk", "allow": ["Bash", "Agent"]}));
+    let (claude, codex) =
+        (lab.terminal("claude"), lab.terminal(&format!("codex --no-daemon --model {CODE_MODE_MODEL}")));
+    let (claude, codex) = (lab.agent_in(Claude, claude), lab.agent_in(Codex, codex));
+    lab.model.on("new parser", [say("Joined.")]);
+    claude.submit("/kibitz new parser");
+    claude.await_end("Joined.");
+
+    let gate = Gate::default();
+    lab.model.on("the errand", [run("ls missing"), say("Nothing there.").behind(&gate)]);
+    claude
+        .begin("delegate it", [call("Agent", json!({"description": "Errand", "prompt": "the errand"})), say("Sent.")]);
+    await_turns(&lab, 2);
+    lab.model.on("<task-notification>", [say("The subagent is done.")]);
+    gate.open();
+    let turn = subagent_turns(&lab, 3)[0].take();
+    assert_eq!(json!([turn["task"]["text"], turn["report"]["text"]]), json!(["the errand", "Nothing there."]));
+    assert_eq!(
+        json!([turn["work"]["steps"][0]["text"], turn["work"]["steps"][0]["failed"]]),
+        json!(["ls missing", true])
+    );
+    claude.await_idle();
+
+    let delegate = |name: &str, fork: &str, gate: &Gate| {
+        let errand =
+            call("collaboration.spawn_agent", json!({"task_name": name, "message": "look", "fork_turns": fork}));
+        codex.begin(&format!("$kibitz join parser and delegate {name}"), [errand, say("Delegated.").behind(gate)]);
+    };
+    let gate = Gate::default();
+    delegate("alone", "none", &gate);
+    codex.pane.await_text("Completed `/root/alone`");
+    gate.open();
+    let turn = subagent_turns(&lab, 4)[0].take();
+    assert_eq!(json!([turn["task"]["text"], turn["report"]["text"]]), json!(["/root/alone", UNSCRIPTED]));
+    codex.await_idle();
+
+    // A fork is given the whole conversation, of which nothing is its own turn. It too comes to the gate.
+    let gate = Gate::default();
+    delegate("forked", "all", &gate);
+    lab.await_report(&codex.pane, &["workstream", "show", "parser"], "subagent: working");
+    gate.open();
+    let turns = subagent_turns(&lab, 5);
+    assert_eq!(
+        json!([turns[0]["task"]["text"], turns[0]["work"]["steps"], turns[1]]),
+        json!(["/root/forked", [], null])
+    );
+
+    let (refused, gate) = (lab.project.join("refused.txt"), Gate::default());
+    claude.begin("write it", [create(&refused), say("It was refused.").behind(&gate)]);
+    gate.await_model();
+    let context = lab.kibitz(&["read", "context", "--workstream", "parser"]).json();
+    assert_eq!(
+        json!([context["leases"][0]["state"], context["claims"], refused.exists()]),
+        json!(["working", [], false])
+    );
 }

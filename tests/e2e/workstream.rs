@@ -132,7 +132,7 @@ fn pages_rebuild_a_response_that_has_every_kind_of_invisible_character() {
 #[test]
 fn an_enormous_turn_is_published_with_its_cuts_declared() {
     let world = enabled();
-    let (_claude, codex) = members(&world);
+    let (claude, codex) = members(&world);
     codex.submit("do everything");
     let command = "word ".repeat(600);
     (0..450).for_each(|_| codex.write(Entry::Ran { command: command.clone(), output: String::new() }));
@@ -142,6 +142,9 @@ fn an_enormous_turn_is_published_with_its_cuts_declared() {
     assert_eq!(read(&["read", "turn", "--field", "response"])["cut"], true);
     assert!(read(&["read", "turn"])["size"].as_u64().unwrap() > 1 << 20);
     assert!(read(&["evidence", "show"])["text"].as_str().unwrap().contains(r#""cut":true"#));
+    assert_eq!(claude.kibitz(&["read", "context"]).json()["turns"][0]["response"]["cut"], true);
+    assert!(world.kibitz(&["workstream-board", "x"]).ok().contains("do everything"));
+    assert!(world.kibitz(&["workstream-board", "x", &id]).ok().contains("The rest: kibitz read turn"));
 }
 
 #[test]

@@ -161,8 +161,7 @@ fn gate(gate: &Gate) -> Value {
 fn glance(turn: &Logged<Summary>, long: bool) -> Result<Value> {
     let Summary { id, who, ended_ms, outcome, paths, path_count, .. } = &turn.value;
     let starts = [turn.text(REQUEST), turn.text(RESPONSE)];
-    let fetch =
-        long && starts.iter().any(|text| is_cut(text)) && starts.iter().all(|text| text.size <= READ_BYTES as u32);
+    let fetch = long && starts.iter().any(|text| is_cut(text));
     let record = if fetch { store::get_intact::<Record>(&publish::turn_key(id))? } else { None };
     let [request, response] = [REQUEST, RESPONSE].map(|index| {
         let text = record.as_ref().map_or(starts[index], |(_, texts)| text_at(texts, index));

@@ -130,11 +130,13 @@ fn turns(candidates: Vec<Candidate<'_>>, mut room: usize, name_streams: bool) ->
         if is_cut(response) {
             let mut whole = value.clone();
             value["response"]["read_with"] = format!("kibitz read turn {} --field response", turn.value.id).into();
-            let size = response.size as usize;
-            if fetches < FETCHES && if unread { fetched < CHECKED_BYTES } else { size < room.min(READ_BYTES) } {
-                (fetches, fetched) = (fetches + 1, fetched + size);
-                match store::get_intact::<Record>(&publish::turn_key(&turn.value.id))? {
-                    Some((_, texts)) if size < room => whole["response"] = declared(store::text_at(&texts, RESPONSE)),
+            let wanted = if unread { fetched < CHECKED_BYTES } else { (response.size as usize) < room.min(READ_BYTES) };
+            if wanted && fetches < FETCHES {
+                let record = store::get_intact::<Record>(&publish::turn_key(&turn.value.id))?;
+                let stored = record.as_ref().map(|(_, texts)| store::text_at(texts, RESPONSE));
+                (fetches, fetched) = (fetches + 1, fetched + stored.map_or(0, |stored| stored.text.len()));
+                match stored {
+                    Some(stored) if stored.text.len() < room => whole["response"] = declared(stored),
                     Some(_) => whole = value.clone(),
                     // This is all that there will ever be of it.
                     None => whole["response"]["damaged"] = true.into(),
