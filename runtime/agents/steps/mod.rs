@@ -201,7 +201,10 @@ mod tests {
             (8, say("Found it.")),
             (59, say("LATER")),
         ];
-        let line = |(second, event)| json!({"timestamp": format!("2026-05-23T10:00:{second:02}Z"), "type": "event_msg", "payload": event});
+        let line = |(second, event)| {
+            let time = format!("2026-05-23T10:00:{second:02}Z");
+            json!({"timestamp": time, "type": "event_msg", "payload": event})
+        };
         write(&parent.with_file_name("rollout-t-019e56d0-0000-7000-8000-000000000003.jsonl"), events.map(line));
         std::fs::copy(fixture(SUBAGENTS), &parent).unwrap();
         let [Errand { task, work, .. }] = &all(Agent::Codex, &parent).remove(0).errands[..] else { panic!("not one") };
@@ -212,7 +215,10 @@ mod tests {
     #[test]
     fn a_claude_subagents_errand_is_its_last_run_and_belongs_to_the_turn_that_it_reports_to() {
         let folder = tempfile::tempdir().unwrap();
-        let entry = |kind, day, content| json!({"type": kind, "isSidechain": true, "timestamp": format!("{day}T00:00:00Z"), "message": {"content": content}});
+        let entry = |kind, day, content| {
+            let time = format!("{day}T00:00:00Z");
+            json!({"type": kind, "isSidechain": true, "timestamp": time, "message": {"content": content}})
+        };
         let say = |day, text| entry("assistant", day, json!([{"type": "text", "text": text}]));
         let call = json!([{"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}}]);
         let entries = [
