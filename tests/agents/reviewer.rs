@@ -126,3 +126,14 @@ fn a_reviewer_is_read_only_whatever_the_user_allows_their_own_agent_unless_start
         lab.kibitz_at(&host.pane, &["stop"]).ok();
     }
 }
+
+#[test]
+fn a_projects_rule_does_not_let_a_codex_reviewer_out_from_another_folder() {
+    let lab = Lab::new();
+    lab.write("project/.codex/rules/default.rules", "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n");
+    let other = lab.write("other/a", "").with_file_name("");
+    let (_host, reviewer) = lab.up(Claude, Codex);
+    let results =
+        reviewer.work("write", [call("exec_command", json!({"cmd": "touch made", "workdir": other}))], "Tried.");
+    assert!(results[0].contains("Read-only") && !other.join("made").exists(), "{results:?}");
+}
