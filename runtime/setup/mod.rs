@@ -93,7 +93,8 @@ fn plan_install(paths: &Paths, dry_run: bool) -> Result<Plan> {
     let extras = if dry_run {
         let cache = tempfile::tempdir().context("cannot make a temporary folder")?;
         // What is compiled already need not be again.
-        let link = |entry: std::path::PathBuf| std::os::unix::fs::symlink(&entry, cache.path().join(files::name(&entry)));
+        let link =
+            |entry: std::path::PathBuf| std::os::unix::fs::symlink(&entry, cache.path().join(files::name(&entry)));
         files::entries(&paths.cache).try_for_each(link)?;
         prepare_policies(&Paths { cache: cache.path().to_owned(), ..paths.clone() }, config)?
     } else {
