@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{ForkResult, dup2_stderr, dup2_stdout, fork};
+use nix::unistd::{ForkResult, dup2_stderr, dup2_stdout, fork, setpgid};
 
 use crate::{limits, paths};
 
@@ -140,7 +140,9 @@ pub fn answering_first(hook: impl FnOnce() -> Result<()>) -> Result<()> {
         #[allow(unsafe_code)]
         // SAFETY: the copy only allocates, starts programs and exits. Any other thread is idle by now, so it holds no
         // lock that the copy needs.
-        if let Ok(ForkResult::Parent { .. }) = unsafe { fork() } {
+        if let Ok(ForkResult::Parent { child }) = unsafe { fork() } {
+            // An agent may end its hook's whole group once the hook has exited.
+            let _ = setpgid(child, child);
             return Ok(());
         }
     }

@@ -89,7 +89,7 @@ pub fn run(paths: &Paths, entry: Entry, agent: Agent) -> Result<Option<Value>> {
     hook.conclude(&mut answer);
     let rendered = answer.render(agent, kind, &hook.payload.hook_event_name);
     // The process is about to exit, which frees the guests faster than dropping them would.
-    std::mem::forget(hook);
+    std::mem::forget(hook.runtime);
     Ok(rendered)
 }
 

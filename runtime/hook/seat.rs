@@ -12,7 +12,7 @@ impl Hook {
     pub(super) fn take_seat(&mut self, inquiry: Inquiry) -> Result<()> {
         let (runtime, before) = (&self.runtime, self.session.data.seat.take());
         self.seat = None;
-        if inquiry.is_in_tmux() {
+        if inquiry.is_in_tmux() || self.kind == EventKind::Prompt && self.session.exists() {
             upkeep::revive(&runtime.paths).unwrap_or_else(|error| runtime.problem(error));
         }
         let standing = inquiry.finish(&runtime.paths, Some((self.agent, &self.payload.session_id)));
