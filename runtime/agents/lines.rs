@@ -26,7 +26,10 @@ pub struct Backwards {
 impl Backwards {
     /// Reads the file up to `end`, or all of it.
     pub fn open(path: &Path, end: Option<u64>) -> io::Result<Self> {
-        let file = files::open_regular(path)?;
+        Self::of(files::open_regular(path)?, end)
+    }
+
+    pub fn of(file: File, end: Option<u64>) -> io::Result<Self> {
         let offset = file.metadata()?.len().min(end.unwrap_or(u64::MAX));
         Ok(Self { file, buffer: Vec::new(), unread: 0, offset, read_size: FIRST_READ, deadline: None })
     }

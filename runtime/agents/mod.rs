@@ -77,7 +77,7 @@ impl Agent {
     pub fn open_transcript(self, path: &Path) -> Result<(Turns, u64)> {
         let lines = match self {
             Self::Claude => lines::Backwards::open(path, None),
-            Self::Codex => codex::rollout::open(path),
+            Self::Codex => codex::rollout::open(path, None),
         };
         let lines = lines.with_context(|| format!("cannot read {}", path.display()))?;
         let length = lines.position();

@@ -74,7 +74,7 @@ pub struct Turn {
     /// Its tool calls, any of which a wake-up may name.
     #[serde(skip)]
     pub calls: Vec<TaskId>,
-    /// Earlier tasks that it sent more input to.
+    /// The ids or names of the earlier tasks that it sent more input to.
     #[serde(skip)]
     pub steered: Vec<TaskId>,
     /// The tasks that it stopped.

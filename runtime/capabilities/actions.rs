@@ -23,7 +23,7 @@ fn step(step: Step, scene: &Scene) -> wit::Step {
     wit::Step { kind, text, failed: step.failed, output: step.output }
 }
 
-fn errand(Errand { task, started, work }: Errand, scene: &Scene) -> wit::Errand {
+fn errand(Errand { task, started, work, .. }: Errand, scene: &Scene) -> wit::Errand {
     wit::Errand {
         task,
         started_ms: started.0,
@@ -45,7 +45,9 @@ impl wit::Host for Access {
                 if view.muted && !trusted {
                     return Err(Refusal::Muted);
                 }
-                Ok(Some((view, conversation.work(&ids).map_err(unavailable)?)))
+                let mut work = conversation.work(&ids).map_err(unavailable)?;
+                conversation.withhold_muted(&mut work);
+                Ok(Some((view, work)))
             };
             let Some((view, work)) = access.excusing_first(CALL, read)? else {
                 return Ok((None, 0));
@@ -58,6 +60,7 @@ impl wit::Host for Access {
                 ended_ms: work.ended.map(|time| time.0),
                 steps: work.steps.into_iter().map(|own| step(own, scene)).collect(),
                 errands: work.errands.into_iter().map(|own| errand(own, scene)).collect(),
+                omitted_errands: work.omitted_errands,
                 input_tokens: work.input_tokens,
                 output_tokens: work.output_tokens,
             };

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Conversation, Focus, Tagged, View};
+use crate::agents::steps::{Errand, Kind, Work};
 use crate::agents::turn::{Origin, distinct};
 use crate::ids::TaskId;
 use crate::limits;
@@ -44,7 +45,11 @@ impl Conversation {
                 let turn = turn.context("it was woken by a background task that no turn in the transcript launched")?;
                 let named = |tasks: &[TaskId]| tasks.iter().any(|task| names.contains(task));
                 let launched = named(&turn.tasks) || named(&turn.calls);
-                if earlier > index && (launched || named(&turn.steered)) {
+                let steered = turn.steered.clone();
+                // A subagent can be addressed by a name, which no wake-up repeats. Then it may be any of them.
+                let mut may_be_this =
+                    |to| names.contains(to) || self.launcher(to, earlier..earlier + limits::RECENT_TURNS).is_none();
+                if earlier > index && (launched || steered.iter().any(&mut may_be_this)) {
                     ancestry.extend(self.ancestry(earlier)?);
                 }
                 if launched {
@@ -83,6 +88,35 @@ impl Conversation {
             });
             (prompts.collect(), muted)
         })
+    }
+
+    /// Takes out the errands that a mute covers, or may cover. Only the second sort is owned up to.
+    pub fn withhold_muted(&mut self, work: &mut Work) {
+        let (all, omitted) = (work.errands.len(), &mut work.omitted_errands);
+        work.errands.retain(|errand| {
+            let muted = self.is_errand_muted(errand);
+            *omitted += u32::from(muted.is_none());
+            muted == Some(false)
+        });
+        // The report of a subagent that the turn waited for is also the output of a step.
+        if work.errands.len() < all || work.omitted_errands > 0 {
+            work.steps.iter_mut().filter(|step| step.kind == Kind::Subagent).for_each(|step| step.output = None);
+        }
+    }
+
+    fn is_errand_muted(&mut self, errand: &Errand) -> Option<bool> {
+        for prompt in &errand.prompts {
+            let classified = self.runtime.classify(prompt);
+            if classified.muted {
+                return (!classified.failed).then_some(true);
+            }
+        }
+        for id in &errand.led_by {
+            if self.named(id).ok()??.0.muted {
+                return Some(true);
+            }
+        }
+        Some(false)
     }
 
     pub(super) fn view(&mut self, index: usize) -> Result<View> {

@@ -141,6 +141,27 @@ fn codex_mutes_plain_steered_and_queued_prompts() {
 }
 
 #[test]
+fn a_shell_that_an_interrupted_muted_turn_left_running_cannot_send() {
+    let lab = Lab::new();
+    lab.set_claude("permissions", json!({"defaultMode": "default", "allow": ["Bash"]}));
+    let (host, reviewer) = lab.up(Claude, Codex);
+    let later = "until [ -e ~/go ]; do sleep 0.1; done; kibitz send SECRET 2>~/said; sleep 600";
+    let (shell, gate) = (call("Bash", json!({"command": later, "run_in_background": true})), Gate::default());
+    host.begin("start it /mute", [shell, say("Started.").behind(&gate)]);
+    gate.await_model();
+    host.pane.keys(&["Escape"]);
+    host.pane.await_text("Interrupted");
+    host.await_idle();
+    lab.write("go", "");
+    let said = || std::fs::read_to_string(lab.home.join("said")).unwrap_or_default();
+    crate::support::wait_until("the refusal", || said().ends_with('\n'));
+    assert!(said().contains("muted"), "{}", said());
+    host.shell("kibitz send by the user");
+    reviewer.receives("[kibitz from:claude] by the user");
+    nothing_leaked(&lab, &host, &reviewer);
+}
+
+#[test]
 fn a_shell_that_a_muted_turn_left_running_cannot_send() {
     let lab = Lab::new();
     lab.set_claude("permissions", json!({"defaultMode": "default", "allow": ["Bash", "Monitor"]}));
@@ -159,4 +180,29 @@ fn a_shell_that_a_muted_turn_left_running_cannot_send() {
     host.shell("kibitz send by the user");
     reviewer.receives("[kibitz from:claude] by the user");
     nothing_leaked(&lab, &host, &reviewer);
+}
+
+#[test]
+fn a_muted_message_to_a_subagent_by_its_name_keeps_its_report_from_the_reviewer() {
+    let lab = Lab::new();
+    let (host, reviewer) = lab.up(Claude, Claude);
+    let (first, second) = (Gate::default(), Gate::default());
+    lab.model.on("first errand", [say("Did one.").behind(&first)]);
+    lab.model.on("SECRET errand", [say("Did the other.").behind(&second)]);
+    let errand = json!({"description": "Errand", "name": "researcher", "prompt": "first errand"});
+    host.work("delegate it", [call("Agent", errand)], "Sent.");
+    lab.model.on("<task-notification>", [say("It reported.")]);
+    first.open();
+    assert!(reviewer.next_message().contains("It reported."));
+    host.await_idle();
+
+    let message = json!({"to": "researcher", "summary": "More", "message": "SECRET errand"});
+    lab.model.on("tell it more", [call("SendMessage", message), say("Told.")]);
+    host.submit("tell it more /mute");
+    host.await_end("Told.");
+    lab.model.on("<task-notification>", [say("The SECRET is out.")]);
+    second.open();
+    host.await_end("The SECRET is out.");
+    forwards(&host, &reviewer, "carry on");
+    assert!(!reviewer.knows("SECRET"));
 }

@@ -1,8 +1,10 @@
 //! Two real sessions in one workstream.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
-use crate::lab::{Agent, CODE_MODE_MODEL, Gate, Lab, UNSCRIPTED, call, create, run, say};
+use crate::lab::{Agent, CODE_MODE_MODEL, Gate, Lab, UNSCRIPTED, call, create, run, say, together};
 use crate::support::Kind::{Claude, Codex};
 use crate::support::wait_for;
 
@@ -147,4 +149,37 @@ fn subagents_turns_are_in_the_evidence_and_a_refused_call_keeps_no_claim() {
         json!([context["leases"][0]["state"], context["claims"], refused.exists()]),
         json!(["working", [], false])
     );
+}
+
+#[test]
+fn codex_runs_nothing_beside_a_patch_however_the_model_asks() {
+    let lab = Lab::new();
+    let path = lab.home.join(".codex/hooks.json");
+    let mut hooks: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    // Each hook is slow, which gives any other call the time to begin.
+    let log = lab.script("log-call", r#"printf '%s\n' "$(cat)" >> "$HOME/calls"; sleep 0.3"#);
+    for event in ["PreToolUse", "PostToolUse"] {
+        let mut groups = hooks["hooks"][event].as_array().cloned().unwrap_or_default();
+        groups.push(json!({"hooks": [{"type": "command", "command": log}]}));
+        hooks["hooks"][event] = groups.into();
+    }
+    lab.write(&path, hooks.to_string());
+    for (number, option) in [String::new(), format!("--model {CODE_MODE_MODEL}")].iter().enumerate() {
+        let (codex, calls) =
+            (lab.agent_in(Codex, lab.terminal(&format!("codex --no-daemon {option}"))), lab.write("calls", ""));
+        let patch = |name| create(&lab.project.join(format!("{name}{number}.txt")));
+        codex.work("patch both", [together([run("sleep 1"), patch("a"), patch("b"), run("true")])], "Patched.");
+        let (mut running, mut patches) = (Vec::new(), 0);
+        for line in fs::read_to_string(calls).unwrap().lines() {
+            let hook: Value = serde_json::from_str(line).unwrap();
+            if hook["hook_event_name"] == "PostToolUse" {
+                running.retain(|call: &Value| call["tool_use_id"] != hook["tool_use_id"]);
+                continue;
+            }
+            patches += usize::from(hook["tool_name"] == "apply_patch");
+            running.push(hook);
+            assert!(running.len() == 1 || running.iter().all(|call| call["tool_name"] == "Bash"), "{running:#?}");
+        }
+        assert_eq!(patches, 2);
+    }
 }

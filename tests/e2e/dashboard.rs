@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Kind, Quirk, Request, World, files_under, wait_until};
+use crate::support::{Kind, Output, Quirk, Request, World, files_under, wait_until};
 use crate::workstream::{await_turns, enabled, members};
 
 #[test]
@@ -148,4 +148,39 @@ fn a_policy_that_failed_is_shown_with_the_cause() {
     world.agent(Kind::Codex).submit("work");
     let text = world.kibitz(&["tui", "--once", "--view", "policies", "--select", "faulty"]).ok();
     assert!(text.contains("1 failed") && text.contains("the cause"), "{text}");
+}
+
+#[test]
+fn another_project_is_shown_when_it_is_named_by_any_folder_in_it() {
+    let world = enabled();
+    world.write("project/.git/HEAD", "");
+    world.kibitz(&["workstream", "new", "lexer"]).ok();
+    let inner = world.write("project/src/a.rs", "").parent().unwrap().to_owned();
+    let from_home = |args: &[&str]| {
+        Output::of(world.command(world.program("kibitz")).current_dir(&world.home).arg("tui").args(args), "")
+    };
+    assert!(!from_home(&["--once"]).ok().contains("lexer"));
+    assert!(from_home(&["--once", "--project-root", inner.to_str().unwrap()]).ok().contains("lexer"));
+    assert!(from_home(&["--once", "--project-root", "nowhere"]).fails(1).contains("cannot find nowhere"));
+}
+
+#[test]
+fn colour_and_motion_can_each_be_turned_off_and_a_dumb_terminal_is_pointed_to_the_snapshot() {
+    let world = enabled();
+    let (_claude, codex) = members(&world);
+    codex.submit("work");
+    for (line, colour, motion) in [
+        ("kibitz tui", true, true),
+        ("NO_COLOR= kibitz tui --no-motion", true, false),
+        ("kibitz tui --no-color", false, true),
+        ("NO_COLOR=1 kibitz tui", false, true),
+    ] {
+        let pane = world.window(&format!("exec env {line}"));
+        pane.await_text("Working 1");
+        let screen = pane.run("capture-pane", &["-p", "-e"]);
+        let mut codes = screen.split("\x1b[").skip(1).flat_map(|rest| rest.split('m').next().unwrap().split(';'));
+        let coloured = codes.any(|code| matches!(code.parse(), Ok(30..=38 | 40..=48 | 90..=107)));
+        assert_eq!((coloured, screen.contains(['◐', '◓', '◑', '◒'])), (colour, motion), "{line}\n{screen}");
+    }
+    world.window("env TERM=dumb kibitz tui; exec cat").await_text("tui --once");
 }

@@ -32,6 +32,7 @@ mod selftest;
 mod sidecar;
 mod standin;
 mod stress;
+mod subagents;
 mod turns;
 mod usage;
 mod workstream;

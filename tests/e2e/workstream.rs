@@ -209,7 +209,7 @@ fn hold_publishing(world: &World) -> fs::File {
     lock
 }
 
-fn assert_nowhere_stored(world: &World, text: &str) {
+pub fn assert_nowhere_stored(world: &World, text: &str) {
     for path in files_under(&store(world)) {
         assert!(!fs::read_to_string(&path).unwrap_or_default().contains(text), "{}", path.display());
     }
@@ -334,6 +334,11 @@ fn a_claim_ends_with_its_call_and_a_refused_calls_with_its_batch() {
         agent.submit("work");
         assert!(!told(&agent.request(Request::Edit("a.txt".into()))).contains("conflict"));
         assert_eq!(claims(), 0);
+    }
+    let failing = json!({"tool_name": "Bash", "tool_use_id": "failing", "tool_input": {"command": "rm a.txt"}});
+    for (event, count) in [("PreToolUse", 1), ("PostToolUseFailure", 0)] {
+        claude.fire(event, failing.clone());
+        assert_eq!(claims(), count);
     }
     claude.fire("PreToolUse", json!({"tool_name": "Write", "tool_input": {"file_path": world.project.join("a.txt")}}));
     assert_eq!(claims(), 1);

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use kibitz_sdk::{ToolCall, Value, facts, settings};
-use writes::Effects;
+use writes::{CommandGlob, Effects, TEST_RUNNERS};
 
-use crate::intercept::TEST_RUNNERS;
-use crate::judge::CommandGlob;
 use crate::rules::Rules;
 use crate::session::History;
 

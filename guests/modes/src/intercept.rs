@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use kibitz_sdk::{Context, Outcome, Result, facts, log};
 use serde::{Deserialize, Serialize};
+use writes::{CommandGlob, TEST_RUNNERS};
 
-use crate::judge::CommandGlob;
 use crate::rules::Rules;
 use crate::session::History;
 
@@ -22,13 +22,6 @@ pub enum Action {
     Suggest,
     Redirect,
 }
-
-#[rustfmt::skip]
-pub const TEST_RUNNERS: &[&str] = &[
-    "pytest *", "python -m pytest *", "python3 -m pytest *", "uv run pytest *", "cargo test *", "cargo nextest *",
-    "go test *", "npm test *", "npm run test*", "pnpm test *", "yarn test *", "make test*", "make check*", "jest *",
-    "vitest *", "rspec *", "mvn test *", "gradle test *", "ctest *",
-];
 
 /// The better tool, what it is better for, and the commands that do that.
 const PRESETS: [(&str, &str, &[&str]); 9] = [

@@ -1,8 +1,7 @@
 //! Before a tool call: the floor, the tool policy, the mode's paths, and then the interceptors.
 
 use kibitz_sdk::{Context, Outcome, Result, ToolCall, log};
-use wildmatch::WildMatch;
-use writes::{Effects, Located, Survey, relative};
+use writes::{CommandGlob, Effects, Located, Survey, relative};
 
 use crate::config::Unknown;
 use crate::floor::{self, Objection, Paths};
@@ -12,21 +11,6 @@ use crate::rules::Rules;
 use crate::session::{History, Session};
 
 const SWITCH: &str = "If the task needs it, switch with the ChangeToolMode tool or `kibitz mode NAME --reason TEXT`.";
-
-/// A glob for whole commands. `git push *` means a bare `git push` too.
-pub struct CommandGlob<'a>(&'a str, std::cell::OnceCell<WildMatch>);
-
-impl<'a> CommandGlob<'a> {
-    pub fn new(glob: &'a str) -> Self {
-        Self(glob, std::cell::OnceCell::new())
-    }
-
-    pub fn matches(&self, command: &str) -> bool {
-        let fixed = &self.0[..self.0.bytes().position(|byte| matches!(byte, b'*' | b'?')).unwrap_or(self.0.len())];
-        self.0.strip_suffix(" *") == Some(command)
-            || command.starts_with(fixed) && self.1.get_or_init(|| WildMatch::new(self.0)).matches(command)
-    }
-}
 
 pub fn call(context: &Context, call: &ToolCall) -> Result<Outcome> {
     let mut survey = Survey::of(call, floor::places)?;

@@ -111,6 +111,7 @@ pub mod actions {
                 closed: index + 1 < host.turns.len() || turn.state != State::Running && !host.project.unclosed,
                 steps: host.project.steps.get(id).cloned().unwrap_or_default(),
                 errands: host.project.errands.get(id).cloned().unwrap_or_default(),
+                omitted_errands: 0,
                 ended_ms: None,
                 input_tokens: 0,
                 output_tokens: 0,

@@ -11,8 +11,11 @@ pub struct Args {
 
 impl Args {
     pub fn new(command: &Invocation) -> Self {
-        let words = pico_args::Arguments::from_vec(command.args.iter().map(Into::into).collect());
-        Self { command: command.name.clone(), words }
+        Self::of(&command.name, command.args.iter().map(String::as_str))
+    }
+
+    pub fn of<'a>(command: &str, words: impl Iterator<Item = &'a str>) -> Self {
+        Self { command: command.into(), words: pico_args::Arguments::from_vec(words.map(Into::into).collect()) }
     }
 
     pub fn misuse(&self, why: impl std::fmt::Display) -> Error {

@@ -3,12 +3,13 @@
 use kibitz_sdk::*;
 use serde::Deserialize;
 
+use crate::args::Args;
 use crate::enrol::{self, Request};
 use crate::feed::{Happening, What};
 use crate::inbox::kibitz_args;
 use crate::lease::{self, Doing, Leases};
 use crate::member::{FollowUp, Member, Pending, Who};
-use crate::publish;
+use crate::{publish, watch};
 
 /// The follow-up after a turn looks for its end this soon, and then ever more slowly.
 const FIRST_WAIT_MS: u32 = 50;
@@ -71,6 +72,13 @@ fn command_line(call: &ToolCall) -> String {
     input.flatten().map(|input| input.command).unwrap_or_default()
 }
 
+/// How long a command line may take, if it is a lone `kibitz await`.
+fn await_ms(line: &str) -> Option<u64> {
+    let mut words = kibitz_args(line)?;
+    let command = words.next().filter(|&command| command == "await")?;
+    Some(watch::timeout_ms(&mut Args::of(command, words)).unwrap_or(0))
+}
+
 fn asks_user(call: &ToolCall) -> bool {
     ["AskUserQuestion", "request_user_input"].contains(&call.name.as_str())
 }
@@ -86,7 +94,8 @@ impl Hook {
             Event::PermissionRequest(call) => {
                 let doing = if asks_user(&call) { Doing::Blocked } else { Doing::Waiting };
                 self.during(&call, |leases, now| {
-                    leases.renew(&call.subagent, doing, now);
+                    // No hook tells when it is allowed.
+                    leases.renew(&call.subagent, doing, now).await_ms = await_ms(&command_line(&call)).unwrap_or(0);
                     Ok(())
                 })
             }
@@ -170,8 +179,12 @@ impl Hook {
         Ok(true)
     }
 
-    fn tell(&mut self) -> Result<()> {
+    /// Tells the model of the news, but for what a call that `succeeded` has just given it.
+    fn tell(&mut self, succeeded: Option<&ToolCall>) -> Result<()> {
         self.member.catch_up()?;
+        if let Some(call) = succeeded {
+            self.member.acknowledge(&command_line(call))?;
+        }
         self.lines.extend(self.member.fresh_news()?);
         Ok(())
     }
@@ -183,13 +196,13 @@ impl Hook {
         if fresh && self.member.pending.len() > 1 {
             self.follow_soon()?;
         }
-        self.tell()
+        self.tell(None)
     }
 
     fn stop(&mut self, turn: Option<String>, continued: bool) -> Result<()> {
         if let Some(id) = &turn {
             self.begin(id)?;
-            if continued { self.member.catch_up() } else { self.tell() }?;
+            if continued { self.member.catch_up() } else { self.tell(None) }?;
         }
         if !self.lines.is_empty() {
             return self.lease(|leases, now| leases.renew(MAIN, Doing::Working, now).claims.clear());
@@ -250,8 +263,9 @@ impl Hook {
         }
         let line = command_line(call);
         self.member.watching |= line.contains("kibitz watch") || line.contains("kibitz await");
-        let doing = match kibitz_args(&line).and_then(|mut args| args.next()) {
-            Some("await") => Doing::Waiting,
+        let await_ms = await_ms(&line);
+        let doing = match await_ms {
+            Some(_) => Doing::Waiting,
             _ if asks_user(call) => Doing::Blocked,
             _ => Doing::Working,
         };
@@ -259,7 +273,9 @@ impl Hook {
         let (mut warning, codex) = (None, self.member.who.agent == "codex");
         self.during(call, |leases, now| {
             warning = leases.contest(&claims, now)?;
-            let held = &mut leases.renew(&call.subagent, doing, now).claims;
+            let lease = leases.renew(&call.subagent, doing, now);
+            lease.await_ms = await_ms.unwrap_or(0);
+            let held = &mut lease.claims;
             // Codex has no event for the end of a batch, but it runs nothing beside a patch.
             let is_over = |claim: &lease::Claim| codex && (claim.exact || writes::is_edit(&call.name));
             held.retain(|claim| claim.call != call.id && !is_over(claim));
@@ -278,12 +294,7 @@ impl Hook {
         if call.subagent.is_some() {
             return Ok(());
         }
-        self.member.catch_up()?;
-        if !call.failed {
-            self.member.acknowledge(&command_line(call))?;
-        }
-        self.lines.extend(self.member.fresh_news()?);
-        Ok(())
+        self.tell((!call.failed).then_some(call))
     }
 
     /// Writes what has changed, and offers the count of unread turns to a status line.

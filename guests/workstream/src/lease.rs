@@ -9,8 +9,8 @@ use crate::member::{Member, Who};
 use crate::store;
 
 pub const LIFETIME_MS: u64 = 5 * 60 * 1000;
-/// No hook runs at a dialog or in `kibitz await`, which can last this long.
-pub const LONGEST_WAIT_MS: u64 = 60 * 60 * 1000;
+/// For `kibitz await` to start, and for the hook after it to run.
+const AWAIT_GRACE_MS: u64 = 30 * 1000;
 /// How long the record of a session that was killed is kept.
 const KEPT_MS: u64 = 24 * 60 * 60 * 1000;
 const SESSIONS: usize = 200;
@@ -51,15 +51,17 @@ pub struct Lease {
     /// When it began to do that.
     pub since_ms: u64,
     renewed_ms: u64,
+    /// How long the `kibitz await` that it is in may take. No hook runs meanwhile.
+    pub await_ms: u64,
     pub claims: Vec<Claim>,
 }
 
 impl Lease {
     pub fn expires_ms(&self) -> u64 {
-        self.renewed_ms + LIFETIME_MS + if self.doing == Doing::Working { 0 } else { LONGEST_WAIT_MS }
+        self.renewed_ms + LIFETIME_MS.max(self.await_ms + AWAIT_GRACE_MS)
     }
 
-    /// Claims do not outlast the usual lifetime, as no hook tells of a dialog that was cancelled.
+    /// Claims do not outlast the usual lifetime, as no hook tells of a call that was interrupted.
     pub fn claimed(&self, now: u64) -> &[Claim] {
         if self.renewed_ms + LIFETIME_MS > now { &self.claims } else { &[] }
     }
@@ -163,7 +165,7 @@ impl Leases {
         self.leases.retain(|lease| lease.expires_ms() + KEPT_MS > now);
         self.revision += 1;
         let (subagent, revision) = (subagent.clone(), self.revision);
-        self.leases.push_mut(Lease { subagent, doing, revision, since_ms, renewed_ms: now, claims })
+        self.leases.push_mut(Lease { subagent, doing, revision, since_ms, renewed_ms: now, await_ms: 0, claims })
     }
 
     pub fn release(&mut self, subagent: &Option<String>) {

@@ -142,8 +142,8 @@ impl Batch {
         };
 
         let paths = changed_paths(&account);
-        let (omitted_steps, omitted_errands) =
-            (shorten(&mut account.steps, STEPS), shorten(&mut account.errands, ERRANDS));
+        let omitted_steps = shorten(&mut account.steps, STEPS);
+        let omitted_errands = shorten(&mut account.errands, ERRANDS) + account.omitted_errands as usize;
         put_evidence(&id, &mut account, omitted_steps)?;
 
         let turn = &account.turn;
@@ -245,33 +245,7 @@ fn wording(step: &Step) -> String {
 }
 
 fn is_test(line: &str) -> bool {
-    const RUNNERS: [&str; 7] = ["pytest", "jest", "vitest", "rspec", "ctest", "phpunit", "unittest"];
-    const TOOLS: [&str; 14] = [
-        "cargo",
-        "go",
-        "npm",
-        "pnpm",
-        "yarn",
-        "bun",
-        "deno",
-        "make",
-        "just",
-        "mvn",
-        "gradle",
-        "./gradlew",
-        "dotnet",
-        "mix",
-    ];
-    head(line, ACTION_BYTES).lines().next().unwrap_or_default().split(['&', ';', '|']).any(|command| {
-        let words: Vec<_> = command.split_whitespace().skip_while(|word| word.contains('=')).take(3).collect();
-        let launched = |word: &&str| ["python", "python3", "npx", "uv", "bundle"].contains(word);
-        let runner = words
-            .iter()
-            .take(if words.first().is_some_and(launched) { 3 } else { 1 })
-            .any(|word| RUNNERS.contains(word));
-        let task = |word: &&str| word.starts_with("test") || *word == "nextest";
-        runner || words.first().is_some_and(|word| TOOLS.contains(word)) && words.iter().any(task)
-    })
+    writes::runs_tests(head(line, EVIDENCE_BYTES))
 }
 
 fn action(step: &Step) -> Action {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::args::Args;
 use crate::directory::{self, Stream};
 use crate::feed::{self, EVENTS, Happening, RESPONSE, Summary, What};
-use crate::lease::{self, LIFETIME_MS, LONGEST_WAIT_MS};
+use crate::lease::{self, Doing, LIFETIME_MS};
 use crate::member::{Member, Who};
 use crate::store;
 use crate::text::{self, count, preview};
@@ -17,6 +17,7 @@ const ERRORS: u32 = 5;
 const RETRY_MS: u64 = 2000;
 const BATCH: u32 = 200;
 const AWAIT_MS: u64 = 600_000;
+const LONGEST_AWAIT_MS: u64 = 3_600_000;
 
 /// How far a watcher has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -123,7 +124,10 @@ impl Place {
                 continue;
             }
             if !arming && !reported.contains(&name) {
-                lines.add("stale", &format!("{} went silent in the middle of a turn", session.who), json!(session.who));
+                let asking = session.leases.iter().any(|lease| lease.doing != Doing::Working && lease.await_ms == 0);
+                let why = if asking { "is at a dialog that nobody has answered" } else { "is in a long step" };
+                let sentence = format!("{} has gone quiet: it {why}, or was stopped", session.who);
+                lines.add("stale", &sentence, json!(session.who));
             }
             self.stale.push(name);
         }
@@ -132,8 +136,13 @@ impl Place {
     }
 }
 
+/// How long `kibitz await` lasts at most, given its arguments.
+pub fn timeout_ms(args: &mut Args) -> Result<u64> {
+    Ok(args.number("--timeout-ms", 0..=u64::MAX)?.unwrap_or(AWAIT_MS).min(LONGEST_AWAIT_MS))
+}
+
 pub fn await_news(who: Option<&Who>, mut args: Args) -> Result<Outcome> {
-    let timeout_ms = args.number("--timeout-ms", 0..=u64::MAX)?.unwrap_or(AWAIT_MS).min(LONGEST_WAIT_MS);
+    let timeout_ms = timeout_ms(&mut args)?;
     args.finish()?;
     let mut member = Member::peek(who)?.ok_or("only a session that is in a workstream has anything to wait for")?;
     let readable = member.catch_up().is_ok();

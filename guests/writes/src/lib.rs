@@ -3,6 +3,7 @@
 //! [`of`] reads the call and asks the host nothing. [`Survey`] then has the host resolve what it found.
 //! This catches mistakes. A program that is not known here may write anything, and is only reported as unknown.
 
+mod commands;
 mod expand;
 mod git;
 mod options;
@@ -18,6 +19,7 @@ mod word;
 use kibitz_sdk::ToolCall;
 use serde::Deserialize;
 
+pub use commands::{CommandGlob, TEST_RUNNERS, runs_tests};
 pub use survey::{Located, Survey, relative};
 
 /// Where a call is made.

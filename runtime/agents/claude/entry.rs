@@ -30,9 +30,16 @@ pub fn edited_file(tool: &str, input: Option<&RawValue>) -> Option<PathBuf> {
     part::<Target>(input.filter(|_| EDIT_TOOLS.contains(&tool))).map(|target| target.file_path.into())
 }
 
+/// Whose conversation is being read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Thread {
+    Main,
+    Subagent,
+}
+
 pub enum Line {
     Entry(Entry),
-    /// Bookkeeping, or part of a subagent's conversation.
+    /// Bookkeeping, or part of another thread.
     Aside,
     /// Not JSON, with whether what is left of it shows that it was no prompt.
     Invalid {
@@ -81,7 +88,7 @@ pub enum Kind {
     /// The Stop hooks ran. One of them may have made the turn go on.
     Stopped,
     Ended,
-    /// A line on the live branch is lost.
+    /// A line on the live branch is lost, or holds a prompt that cannot be made out.
     Gap,
     Other,
 }
@@ -102,29 +109,43 @@ pub struct Call {
 }
 
 pub fn read(line: &[u8]) -> Line {
-    let bookkeeping = |kind: &str| !matches!(kind, "user" | "assistant" | "system" | "attachment" | "progress");
     if line.strip_prefix(b"{\"type\":\"").and_then(until_quote).is_some_and(bookkeeping) && line.ends_with(b"}") {
         return Line::Aside;
     }
     if let Some(entry) = skim(line) {
         return Line::Entry(entry);
     }
+    read_whole(line, Thread::Main, |_| ()).0
+}
+
+fn bookkeeping(kind: &str) -> bool {
+    !matches!(kind, "user" | "assistant" | "system" | "attachment" | "progress")
+}
+
+/// Parses a line that [`read`] might skim, and has `more` take from it what a turn does not need.
+pub fn read_whole<T: Default>(line: &[u8], thread: Thread, more: impl FnOnce(&Raw<'_>) -> T) -> (Line, T) {
     match serde_json::from_str::<Raw>(&String::from_utf8_lossy(line)) {
-        Ok(raw) if raw.is_sidechain == Some(true) || raw.uuid.is_none() && bookkeeping(&raw.r#type) => Line::Aside,
-        Ok(raw) => Line::Entry(raw.entry()),
+        Ok(raw) if raw.thread() != thread || raw.uuid.is_none() && bookkeeping(&raw.r#type) => {
+            (Line::Aside, T::default())
+        }
+        Ok(raw) => {
+            let more = more(&raw);
+            (Line::Entry(raw.entry()), more)
+        }
         Err(_) => {
             let other_attachment = split_at!(head(line), "\"attachment\":{\"type\":\"")
                 .and_then(|(_, rest)| until_quote(rest))
                 .is_some_and(|kind| kind != "queued_command");
             let kinds = ["\"type\":\"tool_result\"", "\"role\":\"assistant\"", "\"type\":\"system\""];
-            Line::Invalid { harmless: other_attachment || kinds.iter().any(|kind| contains(head(line), kind)) }
+            let harmless = other_attachment || kinds.iter().any(|kind| contains(head(line), kind));
+            (Line::Invalid { harmless }, T::default())
         }
     }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Raw<'a> {
+pub struct Raw<'a> {
     #[serde(default)]
     r#type: String,
     subtype: Option<String>,
@@ -141,7 +162,9 @@ struct Raw<'a> {
     prompt_source: Option<String>,
     row_source: Option<String>,
     #[serde(borrow)]
-    message: Option<Message<'a>>,
+    pub timestamp: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub message: Option<Message<'a>>,
     #[serde(borrow)]
     attachment: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -158,29 +181,34 @@ struct Source {
 }
 
 #[derive(Default, Deserialize)]
-struct Message<'a> {
-    id: Option<String>,
+pub struct Message<'a> {
+    pub id: Option<String>,
     model: Option<String>,
     stop_reason: Option<String>,
     #[serde(borrow)]
-    content: Option<Content<Block<'a>>>,
+    pub content: Option<Content<Block<'a>>>,
+    #[serde(borrow)]
+    pub usage: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Block<'a> {
+pub struct Block<'a> {
     #[serde(default)]
-    r#type: String,
-    text: Option<Text>,
-    id: Option<TaskId>,
-    name: Option<String>,
+    pub r#type: String,
+    pub text: Option<Text>,
+    pub id: Option<TaskId>,
+    pub name: Option<String>,
     #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    tool_use_id: Option<TaskId>,
-    is_error: Option<bool>,
+    pub input: Option<&'a RawValue>,
+    pub tool_use_id: Option<TaskId>,
+    /// A tool's output.
+    #[serde(borrow)]
+    pub content: Option<&'a RawValue>,
+    pub is_error: Option<bool>,
 }
 
 /// The text of some content, and its blocks.
-fn split(content: Option<Content<Block<'_>>>) -> (String, Vec<Block<'_>>) {
+pub fn split(content: Option<Content<Block<'_>>>) -> (String, Vec<Block<'_>>) {
     match content {
         Some(Content::Blocks(blocks)) => {
             let texts = blocks.iter().filter(|block| block.r#type == "text").filter_map(|block| block.text.as_deref());
@@ -196,7 +224,7 @@ fn split(content: Option<Content<Block<'_>>>) -> (String, Vec<Block<'_>>) {
 }
 
 /// Reads part of an entry whose shape is up to a tool.
-fn part<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+pub fn part<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(raw?.get()).ok()
 }
 
@@ -214,6 +242,10 @@ fn prompts(text: &str, source: Option<&Source>) -> Vec<Prompt> {
 }
 
 impl Raw<'_> {
+    fn thread(&self) -> Thread {
+        if self.is_sidechain == Some(true) { Thread::Subagent } else { Thread::Main }
+    }
+
     fn entry(mut self) -> Entry {
         let kind = match (self.r#type.as_str(), self.subtype.as_deref()) {
             ("user", _) => self.user(),
@@ -257,6 +289,7 @@ impl Raw<'_> {
         }
         let source = self.origin.as_ref();
         let certain = source.is_some() || self.prompt_source.is_some();
+        let sender = source.and_then(|source| source.kind.as_deref());
         let starts = |openings: &[&str]| !certain && openings.iter().any(|opening| text.starts_with(opening));
         if self.is_compact_summary == Some(true)
             || starts(&["<bash-stdout>", "<bash-stderr>", "<local-command-caveat>", "<tool_use_error>"])
@@ -266,7 +299,11 @@ impl Raw<'_> {
             Kind::LocalOutput
         } else if starts(&["[Request interrupted by user"]) {
             Kind::Interrupted
-        } else if self.is_meta == Some(true) && source.is_none_or(|source| source.kind.as_deref() == Some("human")) {
+        } else if self.is_meta == Some(true) && self.thread() == Thread::Subagent && source.is_some() {
+            // A mute stands at the end of what the user typed, so that has to be found.
+            let said = prompt::relayed(text).or((sender != Some("human")).then_some(text));
+            said.map_or(Kind::Gap, |said| Kind::Input { prompts: prompts(said, source), certain })
+        } else if self.is_meta == Some(true) && (source.is_none() || sender == Some("human")) {
             let scheduled = self.prompt_source.as_deref() == Some("system");
             if scheduled {
                 Kind::Input { prompts: vec![Prompt::new(text, Origin::System)], certain }
@@ -290,7 +327,10 @@ impl Raw<'_> {
             let target =
                 |tools: &[&str]| tools.contains(&block.name.as_deref()?).then(|| part::<Target>(block.input))?;
             let edits = block.name.as_deref().and_then(|tool| edited_file(tool, block.input));
-            let steers = target(&["SendMessage"]).and_then(|target| target.file_path.parse().ok());
+            // If the target cannot be read, the call's own id stands in, as one that no task has.
+            let steers = target(&["SendMessage"])
+                .and_then(|target| target.file_path.parse().ok())
+                .or_else(|| block.id.clone().filter(|_| block.name.as_deref() == Some("SendMessage")));
             let stops = target(&["TaskStop"]).and_then(|target| target.file_path.parse().ok());
             Some(Call { id: block.id?, edits, steers, stops })
         });

@@ -38,6 +38,13 @@ pub fn is_command(text: &str) -> bool {
     text.starts_with("<command-name>") || text.starts_with("<command-message>")
 }
 
+/// The message in the wording with which a subagent is resumed, by the user or by the main agent.
+pub fn relayed(text: &str) -> Option<&str> {
+    const CLOSINGS: [&str; 2] = ["\n\nThis is how Claude Code surfaces ", "\n\nAddress this before "];
+    let (_, rest) = text.split_once('\n').filter(|(opening, _)| opening.ends_with(" while you were working:"))?;
+    Some(&rest[..CLOSINGS.iter().filter_map(|closing| rest.rfind(closing)).max()?])
+}
+
 fn wake_up(report: &str) -> Prompt {
     let tasks = ["task-id", "tool-use-id"].iter().filter_map(|tag| element(report, tag)?.trim().parse().ok());
     Prompt { tasks: tasks.collect(), ..Prompt::new("", Origin::WakeUp) }

@@ -10,7 +10,7 @@ use super::screen::{Composer, Hold, Screen};
 use crate::files;
 use crate::ids::SessionId;
 
-/// Every rollout under the `YYYY/MM/DD` folders of `sessions`, newest first.
+/// Every rollout under the `YYYY/MM/DD` folders of `sessions`, newest first, by the name that it has unpacked.
 fn rollouts(sessions: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fn newest_first(dir: PathBuf) -> impl Iterator<Item = PathBuf> {
         let mut paths: Vec<_> = files::entries(&dir).collect();
@@ -18,7 +18,9 @@ fn rollouts(sessions: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         paths.into_iter().rev()
     }
     let days = newest_first(sessions.to_owned()).flat_map(newest_first).flat_map(newest_first);
-    days.flat_map(newest_first).filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
+    let ends = |path: &Path, ending: &str| path.extension().is_some_and(|extension| extension == ending);
+    let unpacked = move |path: PathBuf| if ends(&path, "zst") { path.with_extension("") } else { path };
+    days.flat_map(newest_first).map(unpacked).filter(move |path| ends(path, "jsonl"))
 }
 
 /// The newest rollout of a thread. A rewind starts another, with more after the thread's id in its name.

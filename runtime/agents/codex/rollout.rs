@@ -2,9 +2,11 @@
 //! the paginated one (`item_completed`).
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use ruzstd::decoding::StreamingDecoder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -173,14 +175,33 @@ impl Fields {
     }
 }
 
-/// Codex can be set to compress the rollouts that it has not used for a while. It never writes to one of those.
-pub fn open(path: &Path) -> io::Result<Backwards> {
-    let compressed = || io::Error::other("Codex has compressed it; resume the session, or unpack it with `unzstd`");
+/// The most that a compressed rollout may unpack to.
+const UNPACKED_BYTES: u64 = 4 << 30;
+
+/// Reads a rollout up to `end`. Codex can be set to compress those that it has not used for a while, and never writes
+/// to one of them.
+pub fn open(path: &Path, end: Option<u64>) -> io::Result<Backwards> {
     if path.extension().is_some_and(|extension| extension == "zst") {
-        return Err(compressed());
+        return Backwards::of(unpack(path)?, end);
     }
-    Backwards::open(path, None)
-        .map_err(|error| if path.with_extension("jsonl.zst").exists() { compressed() } else { error })
+    Backwards::open(path, end).or_else(|error| match path.with_extension("jsonl.zst") {
+        packed if packed.exists() => open(&packed, end),
+        _ => Err(error),
+    })
+}
+
+/// Unpacks into a file that has no name.
+fn unpack(path: &Path) -> io::Result<File> {
+    let (mut packed, mut file) = (BufReader::new(files::open_regular(path)?), tempfile::tempfile()?);
+    let mut room = UNPACKED_BYTES;
+    while !packed.fill_buf()?.is_empty() {
+        let frame = StreamingDecoder::new(&mut packed).map_err(io::Error::other)?;
+        room -= io::copy(&mut frame.take(room), &mut file)?;
+        if room == 0 {
+            return Err(io::Error::other(format!("it unpacks to more than the limit of {UNPACKED_BYTES} bytes")));
+        }
+    }
+    Ok(file)
 }
 
 impl Reader {
@@ -196,7 +217,7 @@ impl Reader {
         let is_base =
             |path: &PathBuf| files::name(path).ends_with(&ending) && files::name(path) < files::name(&self.path);
         if let Some(path) = files::entries(day).find(is_base).or_else(|| super::rollouts(sessions).find(is_base)) {
-            self.lines = Backwards::open(&path, Some(base.end_byte_offset))?;
+            self.lines = open(&path, Some(base.end_byte_offset))?;
             self.lines.renew_deadline();
             self.path = path;
         }

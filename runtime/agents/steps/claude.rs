@@ -7,51 +7,46 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Errand, Kind, Step, Work, open, time};
-use crate::agents::claude::entry::{self, Line};
+use super::{Errand, Kind, Step, Work, time, timed};
+use crate::agents::claude::entry::{self, Block, Line, Raw, Thread, part};
 use crate::agents::json::{Content, Text, contains};
 use crate::agents::lines::Backwards;
+use crate::agents::turn::Origin;
 use crate::agents::usage::Counts;
 use crate::clock::Time;
 use crate::ids::TaskId;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    r#type: String,
-    uuid: Option<String>,
-    prompt_id: Option<String>,
-    timestamp: Option<String>,
-    is_meta: Option<bool>,
-    is_compact_summary: Option<bool>,
-    is_api_error_message: Option<bool>,
-    message: Option<Message>,
+/// What an entry holds beyond its place in a turn.
+#[derive(Default)]
+struct Detail {
+    at: Option<Time>,
+    message: Option<String>,
+    usage: Counts,
+    parts: Vec<Part>,
+}
+
+enum Part {
+    Said(String),
+    Call(Option<TaskId>, Step),
+    Result { call: Option<TaskId>, failed: bool, output: Option<Box<RawValue>> },
+}
+
+/// An entry of the main conversation.
+struct Placed {
+    detail: Detail,
+    /// Where its line begins.
+    offset: u64,
     /// Whether the turn cannot go on after it.
-    #[serde(skip)]
     ends: bool,
-    /// The tasks whose reports it brings, of which some may be subagents.
-    #[serde(skip)]
-    reporting: Vec<TaskId>,
+    reports: Vec<Report>,
 }
 
-#[derive(Default, Deserialize)]
-struct Message {
-    id: Option<String>,
-    content: Option<Content<Block>>,
-    usage: Option<Counts>,
-}
-
-#[derive(Deserialize)]
-struct Block {
-    #[serde(default)]
-    r#type: String,
-    text: Option<Text>,
-    #[serde(alias = "tool_use_id")]
-    id: Option<String>,
-    name: Option<String>,
-    input: Option<Box<RawValue>>,
-    content: Option<Content<Block>>,
-    is_error: Option<bool>,
+/// Word from a task, which may be a subagent.
+struct Report {
+    task: TaskId,
+    /// Whether the line itself says that it is one.
+    subagent: bool,
+    background: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,45 +57,72 @@ struct Input {
     description: Option<Text>,
 }
 
-fn text(content: Option<Content<Block>>) -> String {
-    match content {
-        Some(Content::Text(text)) => text,
-        Some(Content::Blocks(blocks)) => {
-            blocks.iter().filter_map(|block| block.text.as_deref()).collect::<Vec<_>>().join("\n")
+fn detail(raw: &Raw<'_>) -> Detail {
+    let at = time(part(raw.timestamp));
+    let Some(message) = &raw.message else { return Detail { at, ..Detail::default() } };
+    let blocks = if let Some(Content::Blocks(blocks)) = &message.content { &blocks[..] } else { &[] };
+    let parts = blocks.iter().filter_map(|block| match block.r#type.as_str() {
+        "tool_result" => Some(Part::Result {
+            call: block.tool_use_id.clone(),
+            failed: block.is_error == Some(true),
+            output: block.content.map(RawValue::to_owned),
+        }),
+        "tool_use" => Some(Part::Call(block.id.clone(), call(block))),
+        "text" => block.text.as_ref().map(|text| Part::Said(text.trim().into())),
+        _ => None,
+    });
+    Detail { at, message: message.id.clone(), usage: part(message.usage).unwrap_or_default(), parts: parts.collect() }
+}
+
+fn parse(line: &[u8], thread: Thread) -> (Line, Detail) {
+    let (line, mut detail) = entry::read_whole(line, thread, detail);
+    match &line {
+        Line::Entry(entry::Entry { kind: entry::Kind::Said(said), .. }) if !said.text.is_empty() => {}
+        // Its time says nothing of when the turn ended.
+        Line::Entry(entry::Entry { kind: entry::Kind::Other, .. }) => detail = Detail::default(),
+        _ => detail.parts.retain(|part| !matches!(part, Part::Said(_))),
+    }
+    (line, detail)
+}
+
+/// The tasks that an entry is about: those that it launches, or brings word from.
+fn tasks(kind: &entry::Kind) -> Vec<&TaskId> {
+    match kind {
+        entry::Kind::Input { prompts, .. } | entry::Kind::Absorbed(prompts) => {
+            prompts.iter().filter_map(|prompt| prompt.tasks.first()).collect()
         }
-        None => String::new(),
+        entry::Kind::Results { tasks, .. } => tasks.iter().collect(),
+        _ => Vec::new(),
     }
 }
 
-fn parse(line: &[u8]) -> Option<Entry> {
-    serde_json::from_str(&String::from_utf8_lossy(line)).ok()
-}
-
-/// An entry of the main conversation, and whether the reader of turns takes it for a prompt.
-fn placed(line: &[u8]) -> Option<(Entry, bool)> {
-    let Line::Entry(entry::Entry { kind, .. }) = entry::read(line) else { return None };
-    let mut entry = parse(line)?;
-    entry.ends = matches!(kind, entry::Kind::Ended | entry::Kind::Interrupted);
-    let is_prompt = matches!(kind, entry::Kind::Input { .. } | entry::Kind::Command { .. });
-    entry.reporting = match kind {
-        entry::Kind::Input { prompts, .. } | entry::Kind::Absorbed(prompts) => {
-            prompts.into_iter().flat_map(|prompt| prompt.tasks).collect()
-        }
-        entry::Kind::Results { tasks, .. } if !contains(line, "\"async_launched\"") => tasks,
-        _ => Vec::new(),
+fn reports(line: &[u8], kind: &entry::Kind) -> Vec<Report> {
+    let (background, mut tasks) = (!matches!(kind, entry::Kind::Results { .. }), tasks(kind));
+    tasks.retain(|_| background || !contains(line, "\"async_launched\""));
+    tasks.sort();
+    tasks.dedup();
+    let report = |task: &TaskId| {
+        let is_own = |notice: &str| notice.contains(&format!(">{task}<")) && notice.contains("<summary>Agent ");
+        let subagent = contains(line, &format!("\"agentId\":\"{task}\""))
+            || String::from_utf8_lossy(line).split("<task-notification>").any(is_own);
+        Report { task: task.clone(), subagent, background }
     };
-    let wanted = matches!(entry.r#type.as_str(), "user" | "assistant" | "system") || !entry.reporting.is_empty();
-    wanted.then_some((entry, is_prompt))
+    tasks.into_iter().map(report).collect()
 }
 
-pub fn read(path: &Path, mut lines: Backwards, own: impl Fn(&str) -> bool) -> io::Result<Work> {
-    let (mut entries, mut unplaced, mut later) = (Vec::new(), Vec::<Entry>::new(), false);
+pub fn read(path: &Path, length: u64, own: impl Fn(&str) -> bool) -> io::Result<Work> {
+    let mut lines = timed(Backwards::open(path, Some(length))?);
+    let (mut entries, mut unplaced, mut later) = (Vec::new(), Vec::<Placed>::new(), false);
     while let Some(line) = lines.previous()? {
-        let Some((entry, is_prompt)) = placed(line) else { continue };
+        let (Line::Entry(entry::Entry { uuid, turn, kind, .. }), detail) = parse(line, Thread::Main) else { continue };
+        let (reports, ends) = (reports(line, &kind), matches!(kind, entry::Kind::Ended | entry::Kind::Interrupted));
+        let entry = Placed { detail, offset: lines.position(), ends, reports };
         // Older versions gave a turn no id, and its prompt's stands in.
-        match entry.prompt_id.as_deref().or(entry.uuid.as_deref().filter(|uuid| own(uuid))).map(&own) {
+        match turn.as_ref().map(|id| id.as_str()).or(uuid.as_deref().filter(|uuid| own(uuid))).map(&own) {
             // `/goal` has no id, yet begins a turn, and that may be muted.
-            None if is_prompt => later |= unplaced.drain(..).any(|entry| entry.ends),
+            None if matches!(kind, entry::Kind::Input { .. } | entry::Kind::Command { .. }) => {
+                later |= unplaced.drain(..).any(|entry| entry.ends);
+            }
             None => unplaced.push(entry),
             Some(true) => entries.extend(unplaced.drain(..).chain([entry])),
             Some(false) if !entries.is_empty() => break,
@@ -110,66 +132,112 @@ pub fn read(path: &Path, mut lines: Backwards, own: impl Fn(&str) -> bool) -> io
     // What follows the turn's first end is another's.
     let end = entries.iter().rposition(|entry| entry.ends);
     let (entries, closed) = (entries.split_off(end.unwrap_or(0)), later || end.is_some());
-    let mut errands = Vec::<Errand>::new();
-    for entry in entries.iter().filter(|_| closed) {
-        let found = entry.reporting.iter().filter_map(|task| errand(path, task, time(entry.timestamp.as_deref())?));
-        errands.extend(found);
+    let (mut errands, mut omitted_errands) = (Vec::new(), 0);
+    for entry in entries.iter().rev().filter(|_| closed) {
+        for report in &entry.reports {
+            match errand(path, entry, report) {
+                Ok(errand) => errands.extend(errand),
+                Err(error) => omitted_errands += u32::from(report.subagent || error.kind() != io::ErrorKind::NotFound),
+            }
+        }
     }
-    errands.sort_by_key(|errand| errand.started);
-    errands.dedup();
-    Ok(Work { closed, errands, ..gather(entries) }.gathered())
+    Ok(Work { closed, errands, omitted_errands, ..gather(entries.into_iter().map(|entry| entry.detail)) }.gathered())
 }
 
-/// What a subagent did between its last prompt and the time when it `reported`.
-fn errand(transcript: &Path, task: &TaskId, reported: Time) -> Option<Errand> {
+/// When `task` last reported before `offset`, unless it had only been launched.
+fn last_report(transcript: &Path, offset: u64, task: &TaskId) -> io::Result<Option<Time>> {
+    let mut lines = timed(Backwards::open(transcript, Some(offset))?);
+    while let Some(line) = lines.previous()? {
+        if contains(line, task.as_str())
+            && let (Line::Entry(entry), detail) = parse(line, Thread::Main)
+            && tasks(&entry.kind).contains(&task)
+        {
+            return Ok(detail.at.filter(|_| !reports(line, &entry.kind).is_empty()));
+        }
+    }
+    Ok(None)
+}
+
+/// A subagent's entries, oldest first.
+fn subagent_entries(transcript: &Path, task: &TaskId) -> io::Result<Vec<(entry::Kind, Detail)>> {
     let path = transcript.with_extension("").join(format!("subagents/agent-{task}.jsonl"));
-    let (mut lines, mut entries) = (open(&path, None).ok()?, Vec::new());
-    loop {
-        let Some(entry) = parse(lines.previous().ok()??) else { continue };
-        let Some(at) = time(entry.timestamp.as_deref()).filter(|&at| at <= reported) else { continue };
-        let has_results = matches!(
-            entry.message.as_ref().and_then(|message| message.content.as_ref()),
-            Some(Content::Blocks(blocks)) if blocks.iter().any(|block| block.r#type == "tool_result")
-        );
-        match entry.r#type.as_str() {
-            "user" if entry.is_meta == Some(true) || entry.is_compact_summary == Some(true) => {}
-            "user" if !has_results => {
-                return Some(Errand {
-                    task: text(entry.message?.content),
-                    started: at,
-                    work: gather(entries).gathered(),
-                });
+    let (mut lines, mut entries) = (timed(Backwards::open(&path, None)?), Vec::new());
+    while let Some(line) = lines.previous()? {
+        match parse(line, Thread::Subagent) {
+            (Line::Entry(entry), detail) => entries.push((entry.kind, detail)),
+            // The last line may be half written.
+            (Line::Invalid { harmless: false }, detail) if !entries.is_empty() => {
+                entries.push((entry::Kind::Gap, detail));
             }
-            "user" | "assistant" => entries.push(entry),
             _ => {}
         }
     }
+    entries.reverse();
+    Ok(entries)
+}
+
+/// What a subagent did between its last report and this one.
+fn errand(transcript: &Path, entry: &Placed, report: &Report) -> io::Result<Option<Errand>> {
+    let entries = subagent_entries(transcript, &report.task)?;
+    let resumed = entries.iter().filter(|(kind, _)| matches!(kind, entry::Kind::Input { .. })).count() > 1;
+    let since = if report.background || resumed { last_report(transcript, entry.offset, &report.task)? } else { None };
+    let (mut tasks, mut told, mut done) = (Vec::new(), Vec::new(), Vec::new());
+    let mut has_begun = false;
+    for (kind, detail) in entries {
+        let is_new = since.is_none() || detail.at > since;
+        let is_absorbed = matches!(kind, entry::Kind::Absorbed(_));
+        match kind {
+            // It may have been resumed before the report was taken in, and a call made then ends later.
+            entry::Kind::Results { .. } if detail.at > entry.detail.at => done.push(detail),
+            _ if detail.at > entry.detail.at => {}
+            entry::Kind::Gap => return Err(io::Error::other("a prompt cannot be read")),
+            entry::Kind::Input { prompts, .. }
+            | entry::Kind::Command { prompts, .. }
+            | entry::Kind::Absorbed(prompts) => {
+                for prompt in prompts.into_iter().filter(|prompt| prompt.origin != Origin::WakeUp) {
+                    // What it takes in along the way can be a copy of a prompt of the main agent's.
+                    if !is_absorbed && prompt.origin != Origin::Peer {
+                        if !has_begun {
+                            tasks.clear();
+                        }
+                        has_begun |= is_new;
+                        tasks.push((detail.at, prompt.text.clone()));
+                    }
+                    told.push(prompt.text);
+                }
+            }
+            entry::Kind::Said(_) | entry::Kind::Results { .. } if is_new => {
+                has_begun |= matches!(kind, entry::Kind::Said(_));
+                done.push(detail);
+            }
+            _ => {}
+        }
+    }
+    let started = tasks.first().and_then(|(at, _)| *at).ok_or_else(|| io::Error::other("it has no prompt"))?;
+    let task = tasks.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n\n");
+    let work = gather(done.into_iter().rev()).gathered();
+    Ok(has_begun.then(|| Errand { task, started, work, prompts: told, led_by: Vec::new() }))
 }
 
 /// `entries` and the steps are newest first, so a result is met before its call.
-fn gather(entries: Vec<Entry>) -> Work {
+fn gather(entries: impl Iterator<Item = Detail>) -> Work {
     let (mut work, mut results, mut usages) = (Work::default(), HashMap::new(), HashMap::new());
-    for entry in entries {
-        work.ended = work.ended.or(time(entry.timestamp.as_deref()));
-        let Message { id, content, usage } = entry.message.unwrap_or_default();
+    for Detail { at, message, usage, parts } in entries {
+        work.ended = work.ended.or(at);
         // Each block of a response is an entry, and each repeats its usage.
-        usages.entry(id).or_insert(usage.unwrap_or_default());
-        let Some(Content::Blocks(blocks)) = content else { continue };
-        for block in blocks.into_iter().rev() {
-            match block.r#type.as_str() {
-                "tool_result" => drop(results.insert(block.id, (block.is_error == Some(true), block.content))),
-                "tool_use" => {
-                    let (failed, output) = results.remove(&block.id).unwrap_or((true, None));
-                    let step = call(block);
+        usages.entry(message).or_insert(usage);
+        for piece in parts.into_iter().rev() {
+            match piece {
+                Part::Result { call, failed, output } => drop(results.insert(call, (failed, output))),
+                Part::Call(id, step) => {
+                    let (failed, output) = results.remove(&id).unwrap_or((true, None));
                     // What an edit tool says of a failure quotes the file.
                     let shown = failed && step.kind != Kind::Edit || step.kind == Kind::Subagent;
-                    let output = shown.then(|| text(output)).filter(|text| !text.starts_with("Async agent launched"));
+                    let output = shown.then(|| entry::split(part(output.as_deref())).0);
+                    let output = output.filter(|text| !text.starts_with("Async agent launched"));
                     work.steps.push(Step { failed, output, ..step });
                 }
-                "text" if entry.r#type == "assistant" && entry.is_api_error_message != Some(true) => {
-                    work.steps.extend(block.text.map(|text| Step::new(Kind::Said, text.trim())));
-                }
-                _ => {}
+                Part::Said(text) => work.steps.push(Step::new(Kind::Said, text)),
             }
         }
     }
@@ -177,10 +245,9 @@ fn gather(entries: Vec<Entry>) -> Work {
     work
 }
 
-fn call(block: Block) -> Step {
-    let input: Input = block.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default();
-    let name = block.name.unwrap_or_default();
-    let (kind, text) = match name.as_str() {
+fn call(block: &Block<'_>) -> Step {
+    let (input, name) = (part::<Input>(block.input).unwrap_or_default(), block.name.as_deref().unwrap_or_default());
+    let (kind, text) = match name {
         name if crate::agents::tools::SHELL.contains(&name) => (Kind::Command, input.command),
         "Edit" | "MultiEdit" | "NotebookEdit" | "Write" => (Kind::Edit, input.file_path),
         "Agent" | "Task" => (Kind::Subagent, input.description),

@@ -43,6 +43,8 @@ pub struct Work {
     pub reply: Option<String>,
     /// Oldest first. They are read only once it is closed.
     pub errands: Vec<Errand>,
+    /// How many more could not be read.
+    pub omitted_errands: u32,
     /// Whether its end, or a later turn, has been written.
     pub closed: bool,
     pub ended: Option<Time>,
@@ -50,12 +52,16 @@ pub struct Work {
     pub output_tokens: u64,
 }
 
-/// One turn of a subagent, which has a transcript of its own. If that cannot be read, there is none.
+/// A stretch of the work of a subagent, which has a transcript of its own.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Errand {
     pub task: String,
     pub started: Time,
     pub work: Work,
+    /// What the subagent was told. A mute in any of it covers the errand.
+    pub prompts: Vec<String>,
+    /// The ids of the earlier turns that set or steered it, whose mutes cover it too.
+    pub led_by: Vec<String>,
 }
 
 impl Work {
@@ -81,17 +87,16 @@ impl Work {
 
 /// The work of the turn that has `ids`, as the first `length` bytes of the transcript show it.
 pub fn read(agent: Agent, path: &Path, length: u64, ids: &[TurnId]) -> io::Result<Work> {
-    let (lines, own) = (open(path, Some(length))?, |id: &str| ids.iter().any(|own| own.as_str() == id));
+    let own = |id: &str| ids.iter().any(|own| own.as_str() == id);
     match agent {
-        Agent::Claude => claude::read(path, lines, own),
-        Agent::Codex => codex::read(path, lines, own),
+        Agent::Claude => claude::read(path, length, own),
+        Agent::Codex => codex::read(path, length, own),
     }
 }
 
-fn open(path: &Path, length: Option<u64>) -> io::Result<Backwards> {
-    let mut lines = Backwards::open(path, length)?;
+fn timed(mut lines: Backwards) -> Backwards {
     lines.renew_deadline();
-    Ok(lines)
+    lines
 }
 
 fn time(stamp: Option<&str>) -> Option<Time> {
@@ -103,6 +108,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::agents::turn::{Origin, Prompt};
 
     /// The work of each turn of a fixture, oldest first.
     fn all(agent: Agent, path: &Path) -> Vec<Work> {
@@ -213,40 +219,157 @@ mod tests {
     }
 
     #[test]
-    fn a_claude_subagents_errand_is_its_last_run_and_belongs_to_the_turn_that_it_reports_to() {
+    fn claudes_results_are_paired_by_id_after_a_prompt_from_the_sdk_with_a_reminder_and_no_origin() {
         let folder = tempfile::tempdir().unwrap();
-        let entry = |kind, day, content| {
-            let time = format!("{day}T00:00:00Z");
-            json!({"type": kind, "isSidechain": true, "timestamp": time, "message": {"content": content}})
+        let text = |text| json!({"type": "text", "text": text});
+        let user = |blocks| json!({"type": "user", "promptId": "p", "message": {"content": blocks}});
+        let call = |id| {
+            let block = json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": id}});
+            json!({"type": "assistant", "message": {"id": "m", "content": [block]}})
         };
-        let say = |day, text| entry("assistant", day, json!([{"type": "text", "text": text}]));
-        let call = json!([{"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}}]);
-        let entries = [
-            entry("user", "2020-01-01", json!("EARLIER")),
-            say("2020-01-01", "EARLIER"),
-            entry("user", "2020-01-02", json!("look")),
-            entry("assistant", "2020-01-02", call),
-            entry("user", "2020-01-02", json!([{"type": "tool_result", "tool_use_id": "t", "content": "a.rs"}])),
-            say("2020-01-02", "Found it."),
-            entry("user", "2099-01-01", json!("LATER")),
-        ];
-        write(&folder.path().join("own/subagents/agent-a2c0521896e6effe5.jsonl"), entries);
-        let path = folder.path().join("own.jsonl");
-        std::fs::copy(fixture("claude/transcripts/background-subagent.jsonl"), &path).unwrap();
-        let [launch, wake_up] = &all(Agent::Claude, &path)[..] else { panic!("not two turns") };
-        let ([], [Errand { task, work, .. }]) = (&launch.errands[..], &wake_up.errands[..]) else { panic!("not one") };
-        assert_eq!((task.as_str(), work.reply.as_deref()), ("look", Some("Found it.")));
-        assert_eq!(outline(work), [(Kind::Command, "ls", false)]);
+        let result = |id, failed| user(json!([{"type": "tool_result", "tool_use_id": id, "is_error": failed}]));
+        let mut prompt = user(json!([text("<system-reminder>Added.</system-reminder>"), text("go")]));
+        prompt["promptSource"] = "sdk".into();
+        let (path, unknown) = (folder.path().join("own.jsonl"), json!({"type": "not-invented-yet", "uuid": "u"}));
+        write(&path, [prompt, call("one"), call("two"), unknown, result("two", true), result("one", false)]);
+        let turn = Agent::Claude.read_transcript(&path).unwrap().next().unwrap().unwrap();
+        assert_eq!(turn.prompts, [Prompt::new("go", Origin::User)]);
+        let steps = [(Kind::Command, "one", false), (Kind::Command, "two", true)];
+        assert_eq!(outline(&all(Agent::Claude, &path)[0]), steps);
     }
 
     #[test]
-    fn a_compressed_rollout_is_an_error_that_says_so() {
+    fn codexs_final_answer_wins_over_later_commentary_and_its_clock_orders_nothing() {
         let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("rollout.jsonl.zst"), b"\x28\xb5\x2f\xfd").unwrap();
-        for name in ["rollout.jsonl.zst", "rollout.jsonl"] {
-            let error = Agent::Codex.read_transcript(&folder.path().join(name)).err().unwrap();
-            assert!(format!("{error:#}").contains("Codex has compressed it"), "{error:#}");
+        let say = |text, phase| json!({"type": "agent_message", "message": text, "phase": phase});
+        let events = [
+            json!({"type": "turn_started", "turn_id": "t"}),
+            json!({"type": "user_message", "message": "go"}),
+            json!({"type": "exec_command_end", "command": "one"}),
+            json!({"type": "not_invented_yet"}),
+            json!({"type": "exec_command_end", "command": "two"}),
+            say("Final.", "final_answer"),
+            say("Aside.", "commentary"),
+            json!({"type": "turn_complete", "turn_id": "t"}),
+        ];
+        let line = |(event, second)| json!({"timestamp": format!("2026-05-23T10:00:{second}Z"), "type": "event_msg", "payload": event});
+        let path = folder.path().join("rollout.jsonl");
+        write(&path, events.into_iter().zip((10..60).rev()).map(line));
+        let turn = Agent::Codex.read_transcript(&path).unwrap().next().unwrap().unwrap();
+        assert_eq!(turn.reply.as_deref(), Some("Final."));
+        let steps = [(Kind::Command, "one", false), (Kind::Command, "two", false)];
+        assert_eq!(outline(&all(Agent::Codex, &path)[0])[..2], steps);
+    }
+
+    /// A line for each errand: the number of its turn, its task, the files that it wrote, and its report.
+    fn errands(agent: Agent, path: &Path) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (number, turn) in all(agent, path).into_iter().enumerate() {
+            for Errand { task, work, .. } in turn.errands {
+                let edits = work.steps.iter().filter(|step| step.kind == Kind::Edit && !step.failed);
+                let files: Vec<_> = edits.map(|step| crate::files::name(Path::new(&step.text))).collect();
+                lines.push(format!("{number} {task}: {} => {}", files.join(" "), work.reply.unwrap_or_default()));
+            }
+            lines.extend((0..turn.omitted_errands).map(|_| format!("{number} omitted")));
         }
+        lines
+    }
+
+    /// A copy of some captures, with each line changed.
+    fn altered(folder: &str, change: impl Fn(&str) -> String) -> tempfile::TempDir {
+        let (copy, mut pending) = (tempfile::tempdir().unwrap(), vec![fixture(folder)]);
+        while let Some(path) = pending.pop() {
+            let Ok(text) = std::fs::read_to_string(&path) else {
+                pending.extend(crate::files::entries(&path));
+                continue;
+            };
+            let text: String = text.lines().map(&change).map(|line| line + "\n").collect();
+            let to = copy.path().join(path.strip_prefix(fixture(folder)).unwrap());
+            crate::files::write_private(&to, text.as_bytes()).unwrap();
+        }
+        copy
+    }
+
+    const CLAUDES: &str = "claude/delegating";
+    const RESUMED: [&str; 6] = [
+        "1 first errand: one.txt => Wrote one.",
+        "3 errand two: two.txt => Wrote two.",
+        "5 errand three: three.txt => Wrote three.",
+        "7 errand four: four.txt => Job started.",
+        "8 errand four:  => It reported.",
+        "11 errand five: five.txt => Wrote five.",
+    ];
+
+    #[test]
+    fn each_run_of_a_claude_subagent_goes_once_with_the_turn_that_it_reports_to() {
+        assert_eq!(errands(Agent::Claude, &fixture(CLAUDES).join("resumed.jsonl")), RESUMED);
+    }
+
+    #[test]
+    fn what_the_user_typed_to_a_subagent_is_unwrapped_and_an_interruption_is_no_prompt() {
+        let path = fixture(CLAUDES).join("typed-to.jsonl");
+        let expected = [
+            "1 first errand: one.txt => Wrote one.",
+            "2 after it stopped /mute:  => PRIVATE answer.",
+            "3 to be cut short: two.txt => ",
+        ];
+        assert_eq!(errands(Agent::Claude, &path), expected);
+        assert!(all(Agent::Claude, &path)[1].errands[0].prompts.contains(&"while it runs /mute".into()));
+    }
+
+    #[test]
+    fn a_subagent_that_reports_only_after_its_own_task_has_keeps_its_earlier_edits() {
+        let hide = |line: &str| line.contains("is waiting on it").then(|| line.replace("<task-id>a", "<task-id>b"));
+        let copy = altered(CLAUDES, |line| hide(line).unwrap_or(line.into()));
+        let errands = errands(Agent::Claude, &copy.path().join("resumed.jsonl"));
+        assert!(errands.contains(&"8 errand four: four.txt => It reported.".into()), "{errands:#?}");
+    }
+
+    #[test]
+    fn a_resume_that_is_not_recognised_does_not_repeat_the_run_before_it() {
+        let copy = altered(CLAUDES, |line| line.replace(r#","origin":{"kind":"coordinator"}"#, ""));
+        let errands = errands(Agent::Claude, &copy.path().join("resumed.jsonl"));
+        assert_eq!(errands[..2], [RESUMED[0], "3 first errand: two.txt => Wrote two."]);
+    }
+
+    #[test]
+    fn a_subagent_whose_file_or_prompt_cannot_be_read_is_counted() {
+        let copy = altered(CLAUDES, |line| line.replace("This is how Claude", "Newly worded"));
+        assert_eq!(errands(Agent::Claude, &copy.path().join("typed-to.jsonl"))[1..], ["2 omitted", "3 omitted"]);
+        std::fs::remove_dir_all(copy.path().join("typed-to")).unwrap();
+        assert_eq!(errands(Agent::Claude, &copy.path().join("typed-to.jsonl"))[0], "1 omitted");
+        assert_eq!(errands(Agent::Codex, &fixture(SUBAGENTS)), ["0 omitted"; 2]);
+    }
+
+    const CODEXS: &str = "codex/delegating";
+    const PARENT: &str = "2027/01/02/rollout-2027-01-02T11-58-15-01a2d643-c448-7382-8d77-f117d88bd45c.jsonl";
+    const OUTLASTING: [&str; 4] = [
+        "0 /root/between: early-between.txt => ",
+        "1 /root/between: late-between.txt => Wrote both.",
+        "2 /root/during: early-during.txt => ",
+        "4 /root/during: late-during.txt => Wrote both.",
+    ];
+
+    #[test]
+    fn what_a_codex_subagent_does_after_its_parents_turn_goes_with_the_turn_that_it_reports_to() {
+        assert_eq!(errands(Agent::Codex, &fixture(CODEXS).join(PARENT)), OUTLASTING);
+    }
+
+    #[test]
+    fn compressed_rollouts_read_as_the_plain_ones_do_by_either_name() {
+        let copy = altered(CODEXS, str::to_owned);
+        let parent = copy.path().join(PARENT);
+        for path in crate::files::entries(parent.parent().unwrap()).collect::<Vec<_>>() {
+            let bytes = std::fs::read(&path).unwrap();
+            let pack = |frame| ruzstd::encoding::compress_to_vec(frame, ruzstd::encoding::CompressionLevel::Fastest);
+            std::fs::write(path.with_extension("jsonl.zst"), bytes.chunks(2000).flat_map(pack).collect::<Vec<_>>())
+                .unwrap();
+            std::fs::remove_file(path).unwrap();
+        }
+        let packed = parent.with_extension("jsonl.zst");
+        assert_eq!([errands(Agent::Codex, &parent), errands(Agent::Codex, &packed)], [OUTLASTING; 2]);
+        std::fs::write(&packed, &std::fs::read(&packed).unwrap()[..100]).unwrap();
+        assert!(Agent::Codex.read_transcript(&packed).is_err());
     }
 
     #[test]

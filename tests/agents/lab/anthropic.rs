@@ -50,6 +50,7 @@ pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value
         Action::Run(command) => tool("Bash", &json!({"command": command})),
         Action::Create(path) => tool("Write", &json!({"file_path": path, "content": "new\n"})),
         Action::Call(name, input) => tool(name, input),
+        Action::Together(_) => unimplemented!("only Codex is scripted so"),
         Action::Fail => unreachable!("a failure has no events"),
     };
     let usage = json!({"input_tokens": tokens, "output_tokens": 10});

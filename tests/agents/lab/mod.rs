@@ -19,7 +19,7 @@ use tempfile::TempDir;
 pub use agent::Agent;
 pub use model::UNSCRIPTED;
 pub use openai::CODE_MODE_MODEL;
-pub use script::{Gate, call, create, fail, run, say};
+pub use script::{Gate, call, create, fail, run, say, together};
 
 use crate::support::{Kind, Output, Pane, World, build_dir, exchange, wait_for};
 use model::{Model, PANE_HEADER};

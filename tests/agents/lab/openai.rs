@@ -29,7 +29,7 @@ pub fn query(body: &Value) -> Query {
     Query::Turn(news)
 }
 
-pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value> {
+fn items(body: &Value, action: &Action, id: &str) -> Vec<Value> {
     let call_id = format!("call_{id}");
     let custom =
         |name: &str, input: &str| json!({"type": "custom_tool_call", "call_id": call_id, "name": name, "input": input});
@@ -56,14 +56,26 @@ pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value
             }),
             None => tool(name, input.clone()),
         },
+        Action::Together(calls) => {
+            let each = calls.iter().zip('a'..).flat_map(|(call, letter)| items(body, call, &format!("{id}{letter}")));
+            if body["model"] == DIRECT_MODEL {
+                return each.collect();
+            }
+            let scripts = each.map(|call| format!("(async () => {{ {} }})()", call["input"].as_str().unwrap()));
+            custom("exec", &format!("await Promise.allSettled([{}]);", scripts.collect::<Vec<_>>().join(", ")))
+        }
         Action::Fail => unreachable!("a failure has no events"),
     };
     item["id"] = json!(format!("item_{id}"));
+    vec![item]
+}
+
+pub fn events(body: &Value, action: &Action, id: &str, tokens: u64) -> Vec<Value> {
     let usage = json!({"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10});
     let response = json!({"id": format!("resp_{id}"), "usage": usage});
-    vec![
-        json!({"type": "response.created", "response": response}),
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": response}),
-    ]
+    let mut events = vec![json!({"type": "response.created", "response": response})];
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    events.extend(items(body, action, id).into_iter().map(done));
+    events.push(json!({"type": "response.completed", "response": response}));
+    events
 }

@@ -17,6 +17,8 @@ pub enum Action {
     Create(String),
     /// Calls a tool by name, which for Codex may be `namespace.name`.
     Call(&'static str, Value),
+    /// Has Codex make these calls in one response, or side by side in one script.
+    Together(Vec<Action>),
     /// Answers with an HTTP error, however often the agent tries.
     Fail,
 }
@@ -54,6 +56,10 @@ pub fn create(path: &std::path::Path) -> Step {
 
 pub fn call(tool: &'static str, input: Value) -> Step {
     Action::Call(tool, input).into()
+}
+
+pub fn together(calls: impl IntoIterator<Item = Step>) -> Step {
+    Action::Together(calls.into_iter().map(|step| step.action).collect()).into()
 }
 
 pub fn fail() -> Step {

@@ -171,18 +171,27 @@ fn a_lease_that_ran_out_before_a_watcher_began_is_no_news_to_it() {
 }
 
 #[test]
-fn a_session_at_a_dialog_or_in_await_is_not_silent_for_as_long_as_await_can_last() {
-    for event in [Event::PermissionRequest(edit("a.rs")), Event::PreTool(shell("kibitz await"))] {
+fn a_lease_lasts_five_minutes_at_a_dialog_and_in_await_for_as_long_as_that_can() {
+    for (event, seconds, why) in [
+        (Event::PermissionRequest(edit("a.rs")), 300, "dialog"),
+        (Event::PreTool(call("q", "AskUserQuestion", json!({}))), 300, "dialog"),
+        (Event::PreTool(shell("kibitz await --timeout-ms 1000")), 300, "long step"),
+        (Event::PreTool(shell("kibitz await")), 630, "long step"),
+        (Event::PermissionRequest(shell("kibitz await")), 630, "long step"),
+        (Event::PreTool(shell("kibitz await --timeout-ms 99999999")), 3630, "long step"),
+    ] {
         let mut checkout = Checkout::shared();
         let mut note = checkout.watcher("c");
         checkout.prompt("a", "work");
         checkout.fire("a", Event::PreTool(edit("a.rs")));
         checkout.fire("a", event);
-        checkout.host.now += 60 * MINUTE;
+        checkout.host.now += seconds * 1000 - 1;
         assert_eq!(checkout.watch("c", &mut note), [""; 0]);
-        assert_eq!(listed(&mut checkout, "leases", "state"), json!(["waiting"]));
-        assert_eq!(listed(&mut checkout, "claims", "path"), json!([]));
-        checkout.host.now += 5 * MINUTE;
-        assert_eq!(checkout.watch("c", &mut note), ["stale"]);
+        assert_ne!(listed(&mut checkout, "leases", "state"), json!([]));
+        assert_eq!(listed(&mut checkout, "claims", "path") == json!([]), seconds > 300);
+        checkout.host.now += 1;
+        let line = said(checkout.round("c", "watch", &mut note));
+        assert!(line.starts_with("stale") && line.contains(why), "{line}");
+        assert_eq!(listed(&mut checkout, "leases", "state"), json!([]));
     }
 }
