@@ -7,7 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Conversation, Focus, Tagged, View};
-use crate::agents::steps::{Errand, Kind, Work};
+use crate::agents::Agent;
+use crate::agents::steps::{self, Errand, Kind, Work};
 use crate::agents::turn::{Origin, distinct};
 use crate::ids::TaskId;
 use crate::limits;
@@ -74,9 +75,11 @@ impl Conversation {
     }
 
     pub(super) fn classify(&mut self, index: usize) -> &(Vec<Tagged>, bool) {
+        let mut reporters = self.turns[index].prompts.iter().filter_map(|prompt| prompt.tasks.first());
+        let typed_to = !self.classified.contains_key(&index) && reporters.any(|task| self.is_told_to_mute(task));
         let turn = &self.turns[index];
         self.classified.entry(index).or_insert_with(|| {
-            let mut muted = turn.ids.iter().any(|id| self.ledger.is_muted(id));
+            let mut muted = typed_to || turn.ids.iter().any(|id| self.ledger.is_muted(id));
             let prompts = turn.prompts.iter().map(|prompt| match prompt.origin {
                 origin @ (Origin::User | Origin::Command | Origin::Shell) => {
                     let classified = self.runtime.classify(&prompt.text);
@@ -88,6 +91,19 @@ impl Conversation {
             });
             (prompts.collect(), muted)
         })
+    }
+
+    /// Whether the user has typed a mute to a subagent of Claude Code's, or may have. No hook is told of that.
+    pub fn is_told_to_mute(&self, task: &TaskId) -> bool {
+        let Some(path) = self.path.as_ref().filter(|_| self.agent == Some(Agent::Claude)) else { return false };
+        match steps::prompts_of(path, task) {
+            Ok(prompts) => prompts.iter().any(|prompt| self.runtime.classify(prompt).muted),
+            Err(error) => {
+                self.runtime
+                    .problem(format!("cannot read what subagent {task} was told: {error}; so it counts as muted"));
+                true
+            }
+        }
     }
 
     /// Takes out the errands that a mute covers, or may cover. Only the second sort is owned up to.

@@ -84,18 +84,34 @@ fn a_muted_message_to_a_known_subagent_leaves_anothers_report_alone() {
 }
 
 #[test]
-fn a_mute_typed_to_a_subagent_covers_what_it_does_from_then_on() {
-    let quiet = "It reported.";
-    assert_eq!(published(Kind::Claude, "typed-to.jsonl", &[]), ["Sent.", quiet, quiet, quiet]);
-    let only_later = published(Kind::Claude, "typed-to.jsonl", &[("while it runs /mute", "while it runs")]);
-    assert_eq!(only_later, ["Sent.", "It reported. [Wrote one.]", quiet, quiet]);
+fn a_mute_typed_to_a_subagent_covers_its_work_and_the_replies_to_its_reports() {
+    let unmuted = [("while it runs /mute", "while it runs"), ("after it stopped /mute", "after it stopped")];
+    for changes in [&unmuted[..0], &unmuted[..1], &unmuted[1..]] {
+        assert_eq!(published(Kind::Claude, "typed-to.jsonl", changes), ["Sent."]);
+    }
+    let plain = published(Kind::Claude, "typed-to.jsonl", &[unmuted[0], unmuted[1], ("PRIVATE", "Plain")]);
+    assert_eq!(plain[..3], ["Sent.", "It reported. [Wrote one.]", "It reported. [Plain answer.]"]);
 }
 
 #[test]
-fn an_errand_whose_prompt_cannot_be_classified_is_left_out_and_counted() {
+fn the_reply_to_a_subagent_that_was_told_to_mute_is_not_forwarded() {
+    for (ending, forwarded) in [("", true), (" /mute", false)] {
+        let world = World::preinstalled();
+        let path = copy(&world, Kind::Claude, "typed-to.jsonl", &[(" /mute", ending)]);
+        let turns = world.kibitz(&["inspect", "transcript", "--json", path.to_str().unwrap()]).ok();
+        let last: Value = serde_json::from_str(turns.lines().last().unwrap()).unwrap();
+        let fields = json!({"transcript_path": path, "prompt_id": last["ids"][0], "last_assistant_message": "Gist."});
+        let stop = Session::new(Kind::Claude, &world.home, &world.project).payload("Stop", fields);
+        let tried = world.kibitz_with_input(&["policy", "try", "stop"], stop.to_string()).json();
+        assert_eq!(tried["sends"].to_string().contains("Gist."), forwarded, "{tried}");
+    }
+}
+
+#[test]
+fn a_prompt_to_a_subagent_that_cannot_be_classified_counts_as_a_mute() {
     let enormous = "PRIVATE ".repeat((1 << 20) + 1);
-    let turns = published(Kind::Claude, "typed-to.jsonl", &[("while it runs /mute", &enormous)]);
-    assert_eq!(turns[..2], ["Sent.", "It reported. [omitted]"]);
+    let changes = [("while it runs /mute", enormous.as_str()), ("after it stopped /mute", "after it stopped")];
+    assert_eq!(published(Kind::Claude, "typed-to.jsonl", &changes), ["Sent."]);
 }
 
 #[test]

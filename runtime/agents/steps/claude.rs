@@ -11,7 +11,7 @@ use super::{Errand, Kind, Step, Work, time, timed};
 use crate::agents::claude::entry::{self, Block, Line, Raw, Thread, part};
 use crate::agents::json::{Content, Text, contains};
 use crate::agents::lines::Backwards;
-use crate::agents::turn::Origin;
+use crate::agents::turn::{Origin, Prompt};
 use crate::agents::usage::Counts;
 use crate::clock::Time;
 use crate::ids::TaskId;
@@ -176,6 +176,26 @@ fn subagent_entries(transcript: &Path, task: &TaskId) -> io::Result<Vec<(entry::
     Ok(entries)
 }
 
+/// Every prompt that a subagent has had. A task that is no subagent has had none.
+pub fn prompts_of(transcript: &Path, task: &TaskId) -> io::Result<Vec<String>> {
+    let mut told = Vec::new();
+    for (kind, _) in crate::files::optional(subagent_entries(transcript, task))?.unwrap_or_default() {
+        told.extend(given(kind)?.into_iter().map(|prompt| prompt.text));
+    }
+    Ok(told)
+}
+
+/// The prompts in an entry of a subagent's, other than the reports of its own tasks.
+fn given(kind: entry::Kind) -> io::Result<Vec<Prompt>> {
+    match kind {
+        entry::Kind::Gap => Err(io::Error::other("a prompt cannot be read")),
+        entry::Kind::Input { prompts, .. } | entry::Kind::Command { prompts, .. } | entry::Kind::Absorbed(prompts) => {
+            Ok(prompts.into_iter().filter(|prompt| prompt.origin != Origin::WakeUp).collect())
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
 /// What a subagent did between its last report and this one.
 fn errand(transcript: &Path, entry: &Placed, report: &Report) -> io::Result<Option<Errand>> {
     let entries = subagent_entries(transcript, &report.task)?;
@@ -190,11 +210,12 @@ fn errand(transcript: &Path, entry: &Placed, report: &Report) -> io::Result<Opti
             // It may have been resumed before the report was taken in, and a call made then ends later.
             entry::Kind::Results { .. } if detail.at > entry.detail.at => done.push(detail),
             _ if detail.at > entry.detail.at => {}
-            entry::Kind::Gap => return Err(io::Error::other("a prompt cannot be read")),
-            entry::Kind::Input { prompts, .. }
-            | entry::Kind::Command { prompts, .. }
-            | entry::Kind::Absorbed(prompts) => {
-                for prompt in prompts.into_iter().filter(|prompt| prompt.origin != Origin::WakeUp) {
+            entry::Kind::Said(_) | entry::Kind::Results { .. } if is_new => {
+                has_begun |= matches!(kind, entry::Kind::Said(_));
+                done.push(detail);
+            }
+            kind => {
+                for prompt in given(kind)? {
                     // What it takes in along the way can be a copy of a prompt of the main agent's.
                     if !is_absorbed && prompt.origin != Origin::Peer {
                         if !has_begun {
@@ -206,11 +227,6 @@ fn errand(transcript: &Path, entry: &Placed, report: &Report) -> io::Result<Opti
                     told.push(prompt.text);
                 }
             }
-            entry::Kind::Said(_) | entry::Kind::Results { .. } if is_new => {
-                has_begun |= matches!(kind, entry::Kind::Said(_));
-                done.push(detail);
-            }
-            _ => {}
         }
     }
     let started = tasks.first().and_then(|(at, _)| *at).ok_or_else(|| io::Error::other("it has no prompt"))?;

@@ -11,6 +11,7 @@ use super::Agent;
 use super::lines::Backwards;
 use crate::clock::Time;
 use crate::ids::TurnId;
+pub use claude::prompts_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
