@@ -21,12 +21,26 @@ struct Evidence {
 }
 
 impl Ratchet {
+    /// An error is worded to follow the line's number.
+    fn parse(line: &str) -> std::result::Result<Self, String> {
+        let ratchet: Self = serde_json::from_str(line)
+            .map_err(|error| error.to_string().replace(&format!(" at line {} column ", error.line()), " at column "))?;
+        match ratchet.is("promoted") || ratchet.is("rejected") {
+            true => Ok(ratchet),
+            false => Err("it is not used, as its decision is neither `promoted` nor `rejected`".into()),
+        }
+    }
+
+    fn is(&self, decision: &str) -> bool {
+        self.decision.trim().eq_ignore_ascii_case(decision)
+    }
+
     fn trust(&self) -> f64 {
         self.evidence.as_ref().and_then(|evidence| evidence.avg_trust.or(evidence.success_rate)).unwrap_or(0.0)
     }
 
     fn is_promoted(&self) -> bool {
-        self.decision.trim().eq_ignore_ascii_case("promoted") && !self.reason.trim().is_empty()
+        self.is("promoted") && !self.reason.trim().is_empty()
     }
 }
 
@@ -42,7 +56,7 @@ pub fn best(tool: &str, mode: &str) -> Result<Option<String>> {
     }
     let (mut matching, mut first_error) = (Vec::new(), None);
     for (at, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-        match serde_json::from_str::<Ratchet>(line) {
+        match Ratchet::parse(line) {
             Ok(ratchet) if keys.iter().any(|key| key.eq_ignore_ascii_case(ratchet.candidate_key.trim())) => {
                 matching.push(ratchet)
             }

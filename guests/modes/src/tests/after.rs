@@ -105,6 +105,17 @@ fn a_ratchet_may_be_typed_loosely_but_a_trust_that_is_no_number_is_reported() {
 }
 
 #[test]
+fn an_unknown_decision_is_reported_and_an_error_names_one_line() {
+    let line = |decision| json!({"candidate_key": "failure-Bash-any", "decision": decision, "reason": "Yes."});
+    for (bad, cause) in [(line("promote").to_string(), "neither `promoted`"), ("{]".into(), "at column 2")] {
+        let mut rig = Rig::new("free").file(".kibitz/ratchets.jsonl", &format!("{}\n{bad}", line("rejected")));
+        assert_eq!(rig.fail(1), "");
+        let told = rig.0.warnings.concat();
+        assert!(told.contains("line 2: ") && told.contains(cause) && !told.contains("line 1"), "{told}");
+    }
+}
+
+#[test]
 fn ratchets_in_another_layout_are_reported_with_the_cause() {
     let line = json!({"candidate_key": "failure-Bash-any", "decision": "promoted", "reason": "Yes."});
     for (text, cause) in [(format!("{:#}", json!([line])), "a JSON array"), (format!("{line}\r{line}\r"), "CR alone")] {
