@@ -20,6 +20,9 @@ pub fn session_started(context: &Context, source: &str) -> Result<Outcome> {
         "compact" => Some("The conversation was just compacted (compact)."),
         _ => None,
     };
+    if source != "compact" {
+        lead::session_started()?;
+    }
     match facts::pane()? {
         Standing::Owner(facts) => {
             let pane = Pane { context, facts };
@@ -40,6 +43,7 @@ pub fn session_started(context: &Context, source: &str) -> Result<Outcome> {
     let Some(happened) = happened else { return Ok(Outcome::Nothing) };
     let state = match (Handoff::read().map(|handoff| handoff.map(|handoff| handoff.opening())), lead::current()?) {
         (_, Lead::Stray) => "it has changed since this pane's work was handed off, so ask the user before following it",
+        (Ok(Some(_)), Lead::Muted) => "it may hold a muted turn's work, so nothing resumes from it unasked",
         (Ok(Some(_)), Lead::User) => "it is older than the user's latest request, which comes first",
         (Ok(Some(Some(Opening::Resume))), _) => "it describes unfinished work",
         (Ok(Some(Some(Opening::Complete))), _) => "it is marked COMPLETE",
@@ -71,6 +75,7 @@ fn objection(pane: &Pane, passed: &str) -> Result<Option<&'static str>> {
     Ok(pane.objection()?.or(match lead::current()? {
         Lead::Handoff => None,
         Lead::User => Some("user-prompt"),
+        Lead::Muted => Some("turn-muted"),
         Lead::Stray => Some("handoff-changed"),
     }))
 }
@@ -87,10 +92,16 @@ fn call_off(pane: &Pane, reason: &str) -> Result<()> {
 }
 
 pub fn due(pane: &Pane) -> Result<()> {
-    if is_wanted(pane)? {
-        pane.queue(handoff::prompt(&CATCH_UP)?, NOTE)?;
-        pane.log(ACTION, "QUEUED", "armed");
+    if !is_wanted(pane)? {
+        return Ok(());
     }
+    // A task from before a clear, such as the watcher, begins a turn that cannot be traced. Work that joined that
+    // turn would not be reviewed, and could not clear again.
+    if transcript::current().is_err() && facts::screen(1).is_ok_and(|glance| glance.composer == Composer::Busy) {
+        return wake_after(CATCH_UP_DELAY.millis().max(1000), NOTE);
+    }
+    pane.queue(handoff::prompt(&CATCH_UP)?, NOTE)?;
+    pane.log(ACTION, "QUEUED", "armed");
     Ok(())
 }
 

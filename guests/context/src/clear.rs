@@ -4,6 +4,7 @@ use kibitz_sdk::*;
 
 use crate::config::{CLEAR_DELAY, PASS_LIFE};
 use crate::handoff::{self, Handoff};
+use crate::lead::{self, Lead};
 use crate::pane::{Pane, log_decision, stashed, wake_after};
 use crate::{arming, meter, refuse, subagent};
 
@@ -13,7 +14,7 @@ const TOKEN: &str = "token";
 const REQUEST: &str = "clear";
 const CYCLES: &str = "cycles";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
     /// Its timer is running.
     Delayed,
@@ -22,6 +23,13 @@ enum Stage {
     Confirmed,
     /// A background task was running when its time came, so it waits for the next stop.
     Parked,
+}
+
+impl Stage {
+    fn named(name: &str) -> Option<Self> {
+        let all = [Self::Delayed, Self::Queued, Self::Confirmed, Self::Parked];
+        all.into_iter().find(|stage| format!("{stage:?}") == name)
+    }
 }
 
 /// The one clear that a pane may have under way.
@@ -39,13 +47,11 @@ struct Request {
 impl Request {
     fn load() -> Result<Option<Self>> {
         let parse = |[session, time, handoff, stage, mid_turn, heard]: [String; 6]| {
-            let stage =
-                *[Stage::Delayed, Stage::Queued, Stage::Confirmed, Stage::Parked].get(stage.parse::<usize>().ok()?)?;
             Some(Self {
                 session,
                 time: time.parse().ok()?,
                 handoff,
-                stage,
+                stage: Stage::named(&stage)?,
                 mid_turn: mid_turn.parse().ok()?,
                 heard: heard.parse().ok()?,
             })
@@ -59,11 +65,7 @@ impl Request {
 
     fn save(&self) -> Result<()> {
         let Self { session, time, handoff, stage, mid_turn, heard } = self;
-        Ok(stash::put(
-            Scope::Pane,
-            REQUEST,
-            &format!("{session} {time} {handoff} {} {mid_turn} {heard}", *stage as u8),
-        )?)
+        Ok(stash::put(Scope::Pane, REQUEST, &format!("{session} {time} {handoff} {stage:?} {mid_turn} {heard}"))?)
     }
 
     fn due(&self) -> u64 {
@@ -78,6 +80,20 @@ impl Request {
 fn end(pane: &Pane, result: &str, reason: &str) -> Result<()> {
     pane.log("clear", result, reason);
     Ok(stash::delete(Scope::Pane, REQUEST)?)
+}
+
+/// Whether a clear has been accepted, and has yet to be typed.
+pub fn is_pending(pane: &Pane) -> Result<bool> {
+    Ok(Request::of_session(pane)?.is_some_and(|request| request.stage != Stage::Confirmed))
+}
+
+/// The background tasks of the last stop, in words, if there are any. The session's watcher ends with it.
+fn awaited_tasks() -> Result<Option<String>> {
+    Ok(match transcript::background_tasks()?.saturating_sub(facts::watched()?.into()) {
+        0 => None,
+        1 => Some("1 background task".into()),
+        count => Some(format!("{count} background tasks")),
+    })
 }
 
 fn cycles() -> Result<u64> {
@@ -149,6 +165,10 @@ pub fn request(context: &Context, by_model: bool) -> Result<Outcome> {
     if context.agent != Some(Agent::Claude) {
         return refused(1, "not-claude", "only Claude Code can be cleared; ask the user to type /clear");
     }
+    if by_model && lead::current()? == Lead::Muted {
+        let advice = "the handoff or the latest request may be a muted turn's, so nothing would resume; tell the user";
+        return refused(1, "turn-muted", advice);
+    }
 
     let now = facts::now()?;
     let has_timer = Request::of_session(pane)?.is_some_and(|old| old.stage == Stage::Delayed && old.due() > now);
@@ -162,8 +182,12 @@ pub fn request(context: &Context, by_model: bool) -> Result<Outcome> {
     let cycle = 1 + cycles()?;
     stash::put(Scope::Pane, CYCLES, &cycle.to_string())?;
     pane.log("clear", "ACCEPTED", &format!("gates-passed cycle={cycle} context={}", meter::brief()));
+    let advice = awaited_tasks()?.map_or("End the turn now.".into(), |tasks| {
+        format!("It will wait for {tasks}, going by the last turn's end. Stop any that would never finish, then end the turn.")
+    });
     Ok(Outcome::print(&format!(
-        "[kibitz] cycle {cycle}: /clear will be typed once this turn is over and no background task is running. End the turn now."
+        "[kibitz] cycle {cycle}: /clear will be typed once this turn is over and no background task but `kibitz watch` \
+         is running. {advice}"
     )))
 }
 
@@ -194,15 +218,16 @@ pub fn confirm(pane: &Pane, time: &str) -> Result<()> {
     let Some(request) = Request::of_session(pane)?.filter(current) else { return Ok(()) };
     // A stop that another policy blocked was no end, and the user may have cut short what followed.
     let unfinished = request.mid_turn || transcript::current().is_ok_and(|turn| turn.state == State::Interrupted);
-    match request.objection(pane)?.or(unfinished.then_some("turn-interrupted")) {
-        Some(reason) => call_off(pane, reason),
+    match (request.objection(pane)?.or(unfinished.then_some("turn-interrupted")), awaited_tasks()?) {
+        (Some(reason), _) => call_off(pane, reason),
         // Its report would wake a session that knows nothing of it.
-        None if transcript::background_tasks()? > 0 => {
+        (None, Some(tasks)) => {
             pane.log("clear", "WAITING", "background-task");
+            log::warn(&format!("the /clear of cycle {} is waiting for {tasks} to end", cycles()?));
             wake_after((request.time + PASS_LIFE.millis() + 1).saturating_sub(facts::now()?), NOTE)?;
             Request { stage: Stage::Parked, ..request }.save()
         }
-        None => Request { stage: Stage::Confirmed, ..request }.save().and_then(|()| Ok(send::confirm()?)),
+        (None, None) => Request { stage: Stage::Confirmed, ..request }.save().and_then(|()| Ok(send::confirm()?)),
     }
 }
 

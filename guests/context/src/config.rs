@@ -31,6 +31,12 @@ pub const NUDGE: Key<&str> = Key(
      finished, or waiting for the user, say so and stop.",
     "The prompt typed into a still pane; {handoff} is the file's path",
 );
+pub const NUDGE_REQUEST: Key<&str> = Key(
+    "nudge_request",
+    "This pane has been still for a while. If the user's latest request has work left, carry on with it. If you are \
+     finished, or waiting for the user, say so and stop.",
+    "The prompt typed into a still pane whose handoff is older than your latest prompt",
+);
 
 pub fn declare(mut description: Description) -> Description {
     for Key(name, default, about) in
@@ -38,8 +44,9 @@ pub fn declare(mut description: Description) -> Description {
     {
         description = description.setting(name, SettingKind::Count, &format!("{about} (default {default})"));
     }
-    let texts = [(HANDOFF, SettingKind::File), (CATCH_UP, SettingKind::Text), (NUDGE, SettingKind::Text)].into_iter();
-    texts.fold(description, |all, (Key(name, _, about), kind)| all.setting(name, kind, about))
+    let texts = [CATCH_UP, NUDGE, NUDGE_REQUEST].map(|key| (key, SettingKind::Text));
+    let all = [(HANDOFF, SettingKind::File)].into_iter().chain(texts);
+    all.fold(description, |all, (Key(name, _, about), kind)| all.setting(name, kind, about))
 }
 
 impl Key<u64> {

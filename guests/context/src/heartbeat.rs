@@ -6,7 +6,7 @@ use crate::config::{self, BEAT, NUDGES, STILL_BEATS};
 use crate::handoff::{self, Handoff, Opening};
 use crate::lead::{self, Lead};
 use crate::pane::{Pane, stashed, wake_after};
-use crate::{arming, meter};
+use crate::{arming, clear, meter};
 
 pub const NUDGE: &str = "nudge";
 const KEY: &str = "heartbeat";
@@ -80,7 +80,8 @@ pub fn tick(pane: &Pane, note: &str) -> Result<()> {
     match objection(pane, &glance)?.or((sent >= NUDGES.get()).then_some("no-progress")) {
         Some(reason) => pane.log(NUDGE, "SKIPPED", reason),
         None => {
-            let (text, nonce) = (handoff::prompt(&config::NUDGE)?, nonce()?);
+            let wording = if lead::current()? == Lead::User { &config::NUDGE_REQUEST } else { &config::NUDGE };
+            let (text, nonce) = (handoff::prompt(wording)?, nonce()?);
             let deaf = if meter::inbox_is_deaf()? { " News is waiting unheard: restart `kibitz watch`." } else { "" };
             pane.queue(format!("{text}{deaf} (nudge {nonce})"), &format!("{NUDGE} {}", glance.hash))?;
             stash::put(Scope::Session, TALLY, &format!("{hash} {}", sent + 1))?;
@@ -107,11 +108,11 @@ fn objection(pane: &Pane, glance: &Glance) -> Result<Option<&'static str>> {
     let complete = || Handoff::readable().is_some_and(|handoff| handoff.opening() == Some(Opening::Complete));
     Ok(pane.objection()?.or(match glance.composer {
         Composer::Idle if complete() => Some("handoff-complete"),
-        Composer::Idle if lead::current()? == Lead::Stray => Some("handoff-changed"),
-        Composer::Idle => match transcript::current() {
-            Ok(turn) if turn.state == State::Interrupted => Some("turn-interrupted"),
-            // Whether the user stopped it cannot be seen.
-            Err(Refusal::Muted) => Some("turn-muted"),
+        Composer::Idle if clear::is_pending(pane)? => Some("clear-pending"),
+        Composer::Idle => match (lead::current()?, transcript::current()) {
+            (Lead::Stray, _) => Some("handoff-changed"),
+            (Lead::Muted, _) | (_, Err(Refusal::Muted)) => Some("turn-muted"),
+            (_, Ok(turn)) if turn.state == State::Interrupted => Some("turn-interrupted"),
             _ => None,
         },
         Composer::Busy => Some("busy"),

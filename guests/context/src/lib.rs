@@ -67,15 +67,19 @@ impl Policy for ContextPolicy {
                 include_str!("../skills/handoff-check.md"),
             )
             .asks(GRANTS);
-        let events = ["session-start", "prompt", "stop", "pre-tool", "subagent-stop"];
+        let events = ["session-start", "session-end", "prompt", "stop", "pre-tool", "subagent-stop"];
         config::declare(events.into_iter().fold(description, |all, event| all.on(event, Place::Anywhere)))
     }
 
     fn handle(context: Context, event: Event) -> Result<Outcome> {
+        if context.muted && matches!(event, Event::Prompt | Event::Stop(_)) {
+            lead::muted(matches!(event, Event::Prompt))?;
+        }
         match event {
             Event::Command(command) => return run(&context, &command),
             Event::Other(Notice { name, detail }) => match (name.as_str(), detail.unwrap_or_default()) {
                 ("session-start", source) => return catch_up::session_started(&context, &source),
+                ("session-end", _) => lead::session_ended()?,
                 ("subagent-stop", id) => subagent::stopped(&id)?,
                 ("before-typing", note) => in_pane(&context, |pane| before_typing(pane, &note))?,
                 _ => {}
@@ -114,7 +118,7 @@ fn prompted(pane: &Pane) -> Result<()> {
             clear::user_prompted(pane)?;
             catch_up::user_prompted(pane)?;
             heartbeat::user_prompted()?;
-            lead::user_prompted()
+            if pane.context.muted { Ok(()) } else { lead::user_prompted() }
         }
     }
 }

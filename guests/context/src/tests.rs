@@ -75,6 +75,12 @@ impl Rig {
         self.event(Event::Prompt);
     }
 
+    /// Leaves a muted turn under way.
+    fn mute(&mut self) {
+        self.host.turns = vec![Turn { muted: true, state: State::Running, ..Turn::exchange("secret", "") }];
+        self.event(Event::Prompt);
+    }
+
     fn shell(&mut self, subagent: Option<&str>, line: &str) {
         let (id, name, input) = (String::new(), "Bash".into(), format!(r#"{{"command":"{line}"}}"#));
         self.event(Event::PreTool(ToolCall { id, name, input, failed: false, subagent: subagent.map(Into::into) }));
@@ -534,4 +540,103 @@ fn arm_on_outlasts_a_later_arm_run() {
     rig.run("arm run -- claud");
     rig.pane().processes = vec!["another".into()];
     assert_eq!(rig.run("arm status").stdout, "[kibitz] pane %0 is armed\n");
+}
+
+#[test]
+fn nothing_is_begun_from_a_handoff_that_a_muted_turn_wrote() {
+    let endings: [Change; 2] = [|rig| drop(rig.event(Event::Stop(false))), |_interrupted| {}];
+    let betweens: [Change; 4] = [
+        |_| {},
+        |rig| rig.prompt("[kibitz from:codex] a review", Origin::Peer),
+        |rig| rig.prompt("an open question", Origin::User),
+        |rig| drop(rig.notice("session-end", "clear")),
+    ];
+    for (ending, between) in endings.into_iter().flat_map(|ending| betweens.map(|between| (ending, between))) {
+        for source in ["compact", "clear", "startup", "resume"] {
+            let mut rig = Rig::armed();
+            rig.mute();
+            rig.write(HANDOFF, "RESUME NOW: the secret's second step");
+            ending(&mut rig);
+            between(&mut rig);
+            rig.host.turns = vec![Turn::exchange("open", "")];
+            rig.start(source);
+            rig.wait(60 * MINUTE);
+            assert_eq!(rig.typed, [""; 0], "{source}");
+            assert_eq!((rig.run("pass").code, rig.run("clear").code), (0, 1));
+
+            rig.prompt("plan the next job", Origin::User);
+            rig.write(HANDOFF, "RESUME NOW: the next job");
+            rig.start("clear");
+            rig.wait(MINUTE);
+            assert_eq!(rig.typed.len(), 1, "{source}");
+        }
+    }
+}
+
+#[test]
+fn a_mute_covers_a_handoff_written_earlier_in_its_turn_or_later_by_its_subagent_and_no_other() {
+    for (before, after, catch_ups) in [(true, false, 0), (false, true, 0), (false, false, 1)] {
+        let mut rig = Rig::armed();
+        rig.prompt("begun in the open", Origin::User);
+        if before {
+            rig.write(HANDOFF, "RESUME NOW: before");
+        }
+        rig.mute();
+        rig.event(Event::Stop(false));
+        if after {
+            rig.write(HANDOFF, "RESUME NOW: after");
+        }
+        rig.notice("session-end", "clear");
+        rig.start("clear");
+        rig.wait(MINUTE);
+        assert_eq!(rig.typed.len(), catch_ups);
+    }
+}
+
+#[test]
+fn a_muted_request_is_not_nudged_on_after_a_reviewers_message() {
+    let mut rig = Rig::armed();
+    rig.mute();
+    rig.prompt("[kibitz from:codex] a review", Origin::Peer);
+    rig.wait(60 * MINUTE);
+    assert_eq!(rig.typed, [""; 0]);
+}
+
+#[test]
+fn a_nudge_points_at_the_handoff_only_if_that_is_newer_than_the_users_request() {
+    let mut rig = Rig::armed();
+    rig.prompt("forget the migration", Origin::User);
+    rig.wait(20 * MINUTE);
+    rig.write(HANDOFF, "RESUME NOW: what was asked instead");
+    rig.wait(20 * MINUTE);
+    assert!(rig.typed[0].contains("latest request") && !rig.typed[0].contains("handoff"));
+    assert!(rig.typed[1].contains(HANDOFF));
+}
+
+#[test]
+fn a_clear_does_not_wait_for_the_watcher_and_says_what_it_does_wait_for() {
+    for (tasks, awaited) in [(1, None), (3, Some("for 2 background tasks"))] {
+        let mut rig = Rig::armed();
+        (rig.host.background_tasks, rig.host.watched) = (tasks, true);
+        rig.run("pass");
+        assert!(rig.run("clear").stdout.contains(awaited.unwrap_or("End the turn now")));
+        rig.event(Event::Stop(false));
+        rig.wait(if awaited.is_some() { 29 * MINUTE } else { MINUTE });
+        match awaited {
+            Some(words) => assert!(rig.typed.is_empty() && rig.host.warnings[0].contains(words)),
+            None => assert_eq!(rig.typed, ["/clear"]),
+        }
+    }
+}
+
+#[test]
+fn a_catch_up_waits_out_a_turn_that_cannot_be_traced() {
+    let mut rig = Rig::armed();
+    rig.start("clear");
+    (rig.host.turns, rig.host.screen.composer) = (vec![], Composer::Busy);
+    rig.wait(MINUTE);
+    assert!(rig.typed.is_empty());
+    rig.host.screen.composer = Composer::Idle;
+    rig.wait(MINUTE);
+    assert_eq!(rig.typed.len(), 1);
 }

@@ -24,7 +24,10 @@ impl Policy for Relay {
         match event {
             Event::Prompt => tee::message(&transcript::current()?, "host").iter().try_for_each(Message::send)?,
             Event::Command(command) if command.by_model && context.muted => {
-                return Err("this turn is muted, so nothing was sent; the user can run the command with `!`".into());
+                let in_turn = transcript::current().map_or(true, |turn| turn.muted && turn.state == State::Running);
+                let why =
+                    if in_turn { "this turn is muted" } else { "a muted turn's background task is still running" };
+                return Err(format!("{why}, so nothing was sent; the user can run the command with `!`").into());
             }
             Event::Command(command) if command.name == "send" => send(&context, &command.args.join(" "))?,
             Event::Command(command) => return relay(&context, &command),
