@@ -11,7 +11,7 @@ use crate::clock::Time;
 use crate::files;
 use crate::ids::{PolicyName, words};
 use crate::log::Journal;
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 use crate::policy::grant::Grant;
 
 words! {
@@ -42,7 +42,7 @@ pub struct Record {
 }
 
 pub fn journal(paths: &Paths) -> Journal {
-    Journal { path: paths.state.join("audit") }
+    Journal { path: paths.kept(Kept::Audit) }
 }
 
 /// What one policy has done, over all time.
@@ -76,7 +76,7 @@ pub fn forget(paths: &Paths, policy: &PolicyName) -> Result<()> {
 }
 
 fn totals_path(paths: &Paths) -> PathBuf {
-    paths.state.join("audit-totals.json")
+    paths.kept(Kept::AuditTotals)
 }
 
 /// The totals of the records that have been retired, and of those in `log`.

@@ -17,7 +17,7 @@ use crate::policy::grant::Grant;
 use crate::process::{self, AgentProcess};
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::Event;
-use crate::scene::Scene;
+use crate::scene::{Scene, Site};
 use crate::session::SessionFile;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,7 +96,7 @@ impl Callback {
         let muted = ledger.open.as_ref().is_some_and(|open| ledger.is_muted(&open.id));
         let conversation =
             Conversation::new(runtime, Some(self.agent), self.transcript.clone(), ledger, Focus::Back(0));
-        let mut scene = Scene::new(conversation, Some(self.session.clone()), seat, &self.project)?;
+        let mut scene = Scene::new(conversation, Some(self.session.clone()), seat, Site::at(&self.project))?;
         scene.owner = Some(self.owner);
         let occasion = Occasion { bytes: self.note.len(), event: event(self.note.clone()), kind: None, muted };
         Ok(Some(Prepared::new(&Arc::new(scene), &occasion, &[policy])))

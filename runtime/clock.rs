@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl Time {
 
 /// A file that holds how many milliseconds this clock is ahead of the system's. Only tests write it.
 pub fn skew_path(paths: &Paths) -> PathBuf {
-    paths.state.join("clock-skew")
+    paths.kept(Kept::ClockSkew)
 }
 
 /// None unless a test has taken charge of the clock.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 use crate::text::one_line;
 use crate::{files, limits};
 
@@ -56,7 +56,7 @@ pub struct Entry {
 }
 
 pub fn journal(paths: &Paths) -> Journal {
-    Journal { path: paths.state.join("log") }
+    Journal { path: paths.kept(Kept::Log) }
 }
 
 /// Adds a line to the log. If the log cannot be written there is nowhere left to say so.

@@ -39,6 +39,23 @@ words! {
     }
 }
 
+words! {
+    /// The rest of the state.
+    Kept {
+        Audit = "audit",
+        AuditTotals = "audit-totals.json",
+        Bells = "bells",
+        ClockSkew = "clock-skew",
+        Guards = "guards",
+        Log = "log",
+        Outbox = "outbox",
+        Panes = "panes",
+        Stash = "stash",
+        Swept = "swept",
+        Timers = "timers",
+    }
+}
+
 impl Paths {
     pub fn from_env() -> Result<Self> {
         let xdg = Xdg::new().context("cannot find the home folder")?;
@@ -58,13 +75,17 @@ impl Paths {
         self.state.join(folder.word())
     }
 
+    pub fn kept(&self, entry: Kept) -> PathBuf {
+        self.state.join(entry.word())
+    }
+
     /// The links from panes to their sessions.
     pub fn panes(&self) -> PathBuf {
-        self.state.join("panes")
+        self.kept(Kept::Panes)
     }
 
     pub fn stashes(&self) -> PathBuf {
-        self.state.join("stash")
+        self.kept(Kept::Stash)
     }
 
     /// Where `kibitz install` puts the programs.

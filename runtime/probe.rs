@@ -38,6 +38,11 @@ pub fn is_attached(paths: &Paths, session: &SessionId) -> bool {
     File::open(folder(paths, session).join(ATTACHED)).is_ok_and(|file| files::try_lock(&file).is_ok_and(|free| !free))
 }
 
+/// Has the watchers of a session that is over end. After a `/clear` they would go on waking the next one.
+pub fn dismiss(paths: &Paths, session: &SessionId) {
+    let _ = fs::remove_file(folder(paths, session).join(ATTACHED));
+}
+
 /// A watcher's presence, for as long as this lives.
 pub struct Consumer {
     folder: PathBuf,
@@ -52,7 +57,11 @@ impl Consumer {
         Ok(Self { folder, _lock: lock })
     }
 
-    /// It changes when a probe arrives.
+    pub fn is_dismissed(&self) -> bool {
+        !self.folder.join(ATTACHED).exists()
+    }
+
+    /// It changes when a probe arrives, and on a dismissal.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

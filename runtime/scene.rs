@@ -43,15 +43,34 @@ pub struct Scene {
     conversation: Mutex<Conversation>,
 }
 
+/// Where something happens.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// The session's own folder, if it is known.
+    pub session: Option<&'a Path>,
+    pub cwd: &'a Path,
+}
+
+impl<'a> Site<'a> {
+    pub fn at(cwd: &'a Path) -> Self {
+        Self { session: None, cwd }
+    }
+
+    /// The folder that decides the project.
+    pub fn folder(self) -> &'a Path {
+        self.session.unwrap_or(self.cwd)
+    }
+}
+
 impl Scene {
-    /// `folder` is the session's, which decides the project. Fails if the project's config does not parse.
+    /// Fails if the project's config does not parse.
     pub fn new(
         conversation: Conversation,
         session: Option<SessionId>,
         seat: Option<Seat>,
-        folder: &Path,
+        site: Site<'_>,
     ) -> Result<Self> {
-        let (runtime, project) = (Arc::clone(&conversation.runtime), project_root(folder).to_owned());
+        let (runtime, project) = (Arc::clone(&conversation.runtime), project_root(site.folder()).to_owned());
         let (settings, refusals) = runtime.policies.project_settings(&project)?;
         refusals.iter().for_each(|refusal| runtime.problem(refusal));
         let agent = conversation.agent;
@@ -62,7 +81,7 @@ impl Scene {
             seat,
             owner: None,
             project,
-            cwd: folder.to_owned(),
+            cwd: site.cwd.to_owned(),
             model: None,
             window: None,
             in_tool_call: false,

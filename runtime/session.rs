@@ -133,6 +133,16 @@ impl SessionFile {
         file.open_for(false).map(|()| file.data)
     }
 
+    /// As [`Self::peek`], but it waits for a running hook only if it catches one in the middle of its write.
+    pub fn glance(paths: &Paths, agent: Agent, session: &SessionId) -> Result<Session> {
+        let stored = fs::read(Self::new(paths, agent, session).path).ok();
+        match stored.as_deref().map(serde_json::from_slice) {
+            _ if stored.as_ref().is_some_and(Vec::is_empty) => Ok(Session::default()),
+            Some(Ok(data)) => Ok(data),
+            _ => Self::peek(paths, agent, session),
+        }
+    }
+
     pub fn exists(&self) -> bool {
         self.file.is_some()
     }

@@ -11,7 +11,7 @@ use crate::callback::Callback;
 use crate::capabilities::timer::Request;
 use crate::clock::Time;
 use crate::ids::{Digest, PolicyName, SessionId, unique};
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 use crate::policy::grant::Grant;
 use crate::sandbox::wit::handler::Event;
 use crate::scene::Scene;
@@ -31,7 +31,7 @@ struct Timer {
 }
 
 fn folder(paths: &Paths) -> PathBuf {
-    paths.state.join("timers")
+    paths.kept(Kept::Timers)
 }
 
 fn prefix(policy: &PolicyName, session: &SessionId) -> String {

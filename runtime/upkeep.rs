@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::delivery::bell;
 use crate::delivery::outbox::Queue;
-use crate::paths::{Paths, Scratch};
+use crate::paths::{Kept, Paths, Scratch};
 use crate::policy::grant::StashScope;
 use crate::{files, limits, timers};
 
@@ -20,7 +20,7 @@ pub fn revive(paths: &Paths) -> Result<()> {
 }
 
 fn stamp(paths: &Paths) -> std::path::PathBuf {
-    paths.state.join("swept")
+    paths.kept(Kept::Swept)
 }
 
 pub fn sweep_is_due(paths: &Paths) -> bool {

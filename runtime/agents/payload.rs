@@ -109,13 +109,15 @@ impl Payload {
         self.cwd.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default()
     }
 
-    /// The folder that the session itself is in, given the one that was `known` before this event.
-    pub fn session_folder<'a>(&'a self, agent: Agent, known: Option<&'a Path>) -> Option<&'a Path> {
+    /// The folder that the session itself is in, given the one that was `known` before this event, and whether its
+    /// transcript has been `refiled` since.
+    pub fn session_folder<'a>(&'a self, agent: Agent, known: Option<&'a Path>, refiled: bool) -> Option<&'a Path> {
         let Some(cwd) = self.cwd.as_deref() else { return known };
         let starts = self.kind() == Some(EventKind::SessionStart) && self.source.as_deref() != Some("compact");
         match agent {
             _ if starts => Some(cwd),
-            Agent::Claude => Some(claude::session_folder(cwd, self.transcript_path.as_deref(), known)),
+            Agent::Claude if known.is_some() && !refiled => known,
+            Agent::Claude => claude::filed_under(cwd, self.transcript_path.as_deref()).or(known).or(Some(cwd)),
             Agent::Codex if self.tool_name.is_some() || self.agent_id.is_some() => known,
             Agent::Codex => Some(cwd),
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::{Access, Reply, unavailable};
 use crate::ids::{PolicyName, SessionId};
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 use crate::policy::Policies;
 use crate::policy::grant::{Fact, Grant, Verdict};
 use crate::sandbox::wit::guard as wit;
@@ -17,7 +17,7 @@ use crate::{files, limits};
 pub const DENY: Grant = Grant::Verdict(Verdict::Deny);
 
 fn folder(paths: &Paths) -> PathBuf {
-    paths.state.join("guards")
+    paths.kept(Kept::Guards)
 }
 
 /// Each mark, its policy, and its session if it has one.

@@ -16,6 +16,7 @@ use crate::paths::Paths;
 use crate::policy::manifest::Manner;
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
+use crate::scene::Site;
 use crate::text::one_line;
 
 /// The flag that stands for standard input. As an argument, the text can be carried out of a sandbox too.
@@ -66,7 +67,8 @@ pub fn cmd_guest(paths: &Paths, name: &str, words: &[OsString]) -> Result<ExitCo
     let cwd = std::env::current_dir().context("cannot find the current folder")?;
     let mut program = None;
     let output = if command.manner.only_reads() {
-        watch::follow(&runtime, policy, command, &args, &query::session_folder(paths)?.unwrap_or(cwd))
+        let folder = if command.manner == Manner::StatusLine { None } else { query::session_folder(paths)? };
+        watch::follow(&runtime, policy, command, &args, Site { session: folder.as_deref(), cwd: &cwd })
     } else {
         let caller =
             if command.manner == Manner::Plain { Caller::detect(paths)? } else { Caller::detect_tolerantly(paths) };

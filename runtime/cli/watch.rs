@@ -2,7 +2,6 @@
 //! `kibitz await` are such queries.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
@@ -17,6 +16,7 @@ use crate::policy::manifest::{Command, Manner};
 use crate::records::watcher::Watcher;
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::Output;
+use crate::scene::Site;
 use crate::{audit, probe, records};
 
 /// Prints the output of every run but the last, which it returns.
@@ -25,10 +25,10 @@ pub fn follow(
     policy: &Policy,
     command: &Command,
     args: &[String],
-    cwd: &Path,
+    site: Site<'_>,
 ) -> Result<Output> {
     let run = |note| {
-        let result = query::run(runtime, policy, command, args.to_vec(), cwd, note);
+        let result = query::run(runtime, policy, command, args.to_vec(), site, note);
         // A sandbox forbids this, and the answer is good all the same.
         let _ = audit::write(&runtime.paths, &std::mem::take(&mut runtime.report().records));
         result
@@ -41,8 +41,10 @@ pub fn follow(
     let (bell, rung) = mpsc::sync_channel(1);
     let session = Caller::session_without_tmux().filter(|_| command.manner == Manner::Watcher);
     let consumer = session.and_then(|(_, session)| probe::Consumer::attach(&runtime.paths, &session).ok());
-    let folders =
-        [Some(records::root(project_root(cwd), &policy.name)), consumer.as_ref().map(|own| own.folder().into())];
+    let folders = [
+        Some(records::root(project_root(site.folder()), &policy.name)),
+        consumer.as_ref().map(|own| own.folder().into()),
+    ];
     let watch = |folder: &std::path::PathBuf| {
         let bell = bell.clone();
         Watcher::new(folder, move || _ = bell.try_send(()))
@@ -56,8 +58,17 @@ pub fn follow(
         write!(io::stderr(), "{}", output.stderr)?;
         let _ = rung.recv_timeout(wanted.timeout);
         watchers.iter_mut().try_for_each(Watcher::arm)?;
+        if consumer.as_ref().is_some_and(probe::Consumer::is_dismissed) {
+            let stderr = "[kibitz] the session that this watched for has ended\n".into();
+            return Ok(Output { stdout: String::new(), stderr, code: 0 });
+        }
         for nonce in consumer.iter().flat_map(probe::Consumer::take) {
-            ui::line(json!({"event": "probe", "nonce": nonce}))?;
+            let as_json = args.iter().any(|arg| arg == "--json");
+            ui::line(if as_json {
+                json!({"event": "probe", "nonce": nonce}).to_string()
+            } else {
+                format!("probe {nonce}")
+            })?;
         }
         (output, again) = run(Some(wanted.note))?;
     }

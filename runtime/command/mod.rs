@@ -10,9 +10,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::agents::Agent;
+use crate::conversation::actor::Actor;
 use crate::conversation::{Conversation, Focus};
 use crate::delivery::state::State;
 use crate::dispatch::{Occasion, dispatch};
+use crate::ids::SessionId;
 use crate::pair::owner::Caller;
 use crate::paths::Paths;
 use crate::policy::grant::Grant;
@@ -20,8 +23,8 @@ use crate::policy::manifest::Command;
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::{Event, Invocation, Output};
-use crate::scene::Scene;
-use crate::session::{self, SessionFile};
+use crate::scene::{Scene, Site};
+use crate::session::{self, Session, SessionFile};
 use crate::text::visible;
 use crate::{delivery, limits, process};
 
@@ -39,10 +42,15 @@ pub fn find<'a>(policies: &'a Policies, name: &str) -> Option<(&'a Policy, &'a C
 pub fn is_run_by_model(paths: &Paths) -> bool {
     Caller::session_without_tmux().is_some_and(|(agent, session)| {
         let stored = SessionFile::peek(paths, agent, &session).unwrap_or_default();
-        let transcript = agent.find_transcript(paths, &session).or(stored.transcript);
         let runtime = Arc::new(Runtime::new(paths.clone(), Policies(Vec::new())));
-        Conversation::new(&runtime, Some(agent), transcript, stored.ledger, Focus::Back(0)).model_is_acting()
+        matches!(newest_turn(&runtime, Some(agent), Some(&session), stored).actor(false), Actor::Model(_))
     })
+}
+
+/// The conversation as a command finds it, with no payload to go by.
+fn newest_turn(runtime: &Arc<Runtime>, agent: Option<Agent>, id: Option<&SessionId>, stored: Session) -> Conversation {
+    let found = agent.zip(id).and_then(|(agent, id)| agent.find_transcript(&runtime.paths, id));
+    Conversation::new(runtime, agent, found.or(stored.transcript), stored.ledger, Focus::Back(0))
 }
 
 /// One run of a command.
@@ -76,32 +84,22 @@ pub fn run(runtime: &Arc<Runtime>, policy: &Policy, run: Run<'_>) -> Result<Outp
         .transpose()?
         .unwrap_or_default();
 
-    let by_hook = run.hook.is_some();
-    let (transcript, focus) = run.hook.unwrap_or_else(|| {
-        let found = agent.zip(session.as_ref()).and_then(|(agent, session)| agent.find_transcript(paths, session));
-        (found.or(stored.transcript), Focus::Back(0))
-    });
-    let open_muted = stored.ledger.open.as_ref().is_some_and(|open| stored.ledger.is_muted(&open.id));
-    // A shell that is older than the last stop is a background task. Nothing says which, so any muted one counts.
-    let is_older = |stop| process::job_start().is_some_and(|start| start < stop);
-    let in_background = !by_hook && !run.tool && stored.ledger.running_since.is_some_and(is_older);
-    let (tasks, known_muted) = (stored.ledger.running.clone(), !stored.ledger.running_muted.is_empty());
-    let mut conversation = Conversation::new(runtime, agent, transcript, stored.ledger, focus);
-    let left_by_mute = in_background && (known_muted || tasks.iter().any(|task| conversation.task_muted(task)));
-    let by_model = by_hook || run.tool || left_by_mute || session.is_some() && conversation.model_is_acting();
-    let muted = by_model && (open_muted || left_by_mute || conversation.muted());
-    if muted && !policy.holds(&Grant::MUTED)? {
-        let untold =
-            conversation.current().err().filter(|_| !open_muted && !left_by_mute && !conversation.known_muted());
-        let cause = untold.map_or("this turn is muted".into(), |why| format!("kibitz {why:#}. A mute may cover it"));
-        ensure!(!run.tool, "{cause}, so the tools of {} cannot be used in it", policy.blame());
-        bail!("{cause}, so the model cannot run `kibitz {}` in it; the user can, with `!`", run.name);
+    let (for_model, folder) = (run.hook.is_some() || run.tool, stored.folder.clone());
+    let mut conversation = match run.hook {
+        Some((transcript, focus)) => Conversation::new(runtime, agent, transcript, stored.ledger, focus),
+        None => newest_turn(runtime, agent, session.as_ref(), stored),
+    };
+    let actor = if for_model || session.is_some() { conversation.actor(for_model) } else { Actor::User };
+    if let Actor::Model(Some(gag)) = &actor
+        && !policy.holds(&Grant::MUTED)?
+    {
+        ensure!(!run.tool, "{gag}, so the tools of {} cannot be used in it", policy.blame());
+        bail!("{gag}, so the model cannot run `kibitz {}` in it; the user can, with `!`", run.name);
     }
+    let (by_model, muted) = (matches!(actor, Actor::Model(_)), matches!(actor, Actor::Model(Some(_))));
 
-    let folder = stored.folder.as_deref().unwrap_or(run.cwd);
-    let mut scene = Scene::new(conversation, session, seat, folder).context("nothing was done")?;
-    scene.cwd = run.cwd.to_owned();
-    let scene = Arc::new(scene);
+    let site = Site { session: folder.as_deref(), cwd: run.cwd };
+    let scene = Arc::new(Scene::new(conversation, session, seat, site).context("nothing was done")?);
     let event = Event::Command(Invocation { name: run.name.to_owned(), args: run.args, by_model });
     let mut done = dispatch(&scene, &Occasion { event, kind: None, muted, bytes }, &[policy]);
     runtime.write_audit();

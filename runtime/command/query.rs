@@ -1,7 +1,7 @@
 //! Commands that only read. They need no pane, so they never wait for tmux, and they work in an agent's sandbox.
 
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -14,29 +14,28 @@ use crate::dispatch::{Occasion, Prepared};
 use crate::pair::owner::Caller;
 use crate::paths::Paths;
 use crate::policy::Policy;
-use crate::policy::grant::{Grant, TranscriptScope};
 use crate::policy::manifest::{Command, Manner};
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::{Event, Invocation, Output};
-use crate::scene::Scene;
-use crate::session::{Session, SessionFile};
+use crate::scene::{Scene, Site};
+use crate::session::SessionFile;
 use crate::text::visible;
 use crate::{child, limits};
 
 /// The folder of the session that this process is a command of, if it is one.
 pub fn session_folder(paths: &Paths) -> Result<Option<PathBuf>> {
     let Some((agent, session)) = Caller::session_without_tmux() else { return Ok(None) };
-    Ok(SessionFile::peek(paths, agent, &session)?.folder)
+    Ok(SessionFile::glance(paths, agent, &session)?.folder)
 }
 
-/// `folder` decides the project. `note` is what the run before asked to be given. The audit records are left
-/// in the runtime's report.
+/// A status line goes by its input instead of `site`. `note` is what the run before asked to be given. The audit
+/// records are left in the runtime's report.
 pub fn run(
     runtime: &Arc<Runtime>,
     policy: &Policy,
     command: &Command,
     args: Vec<String>,
-    folder: &Path,
+    site: Site<'_>,
     note: Option<String>,
 ) -> Result<(Output, Option<Again>)> {
     let (paths, draws) = (&runtime.paths, command.manner == Manner::StatusLine);
@@ -51,22 +50,17 @@ pub fn run(
         false => Caller::session_without_tmux().unzip(),
     };
     let known = agent.zip(session.as_ref());
-    let holds = |scope| policy.holds(&Grant::Transcript(scope));
-    // The record of mutes matters only to a policy that can read turns, and a running hook keeps it locked.
-    let stored = match known {
-        Some((agent, session)) if holds(TranscriptScope::Session)? || holds(TranscriptScope::Turn)? => {
-            SessionFile::peek(paths, agent, session)?
-        }
-        _ => Session::default(),
-    };
+    let stored =
+        known.map(|(agent, session)| SessionFile::glance(paths, agent, session)).transpose()?.unwrap_or_default();
     let found = || known.and_then(|(agent, session)| agent.find_transcript(paths, session));
     let transcript = status.transcript_path.clone().or_else(found).or(stored.transcript);
+    let site = match draws {
+        true => Site { session: stored.folder.as_deref(), cwd: status.cwd.as_deref().unwrap_or(site.cwd) },
+        false => site,
+    };
 
     let conversation = Conversation::new(runtime, agent, transcript, stored.ledger, Focus::Back(0));
-    let mut scene = Scene::new(conversation, session, None, folder)?;
-    if let Some(cwd) = status.cwd.clone().or_else(|| std::env::current_dir().ok()) {
-        scene.cwd = cwd;
-    }
+    let mut scene = Scene::new(conversation, session, None, site)?;
     (scene.model, scene.window) = (status.model(), status.context_window);
     scene.round = Some(Round { note });
     let bytes = args.iter().map(String::len).sum();

@@ -25,8 +25,8 @@ pub struct Ledger {
     /// The background tasks that were running at the last stop.
     pub running: Vec<TaskId>,
     /// Those of them that were new at a muted turn's stop.
-    pub running_muted: Vec<TaskId>,
-    /// When the last stop was, if the session has both mutes and tasks.
+    running_muted: Vec<TaskId>,
+    /// When the last stop was, if there are any of those.
     pub running_since: Option<Start>,
 }
 
@@ -60,7 +60,7 @@ impl Ledger {
     pub fn note_running(&mut self, tasks: Vec<TaskId>, muted: bool) {
         let is_muted = |task: &&TaskId| self.running_muted.contains(task) || muted && !self.running.contains(task);
         self.running_muted = tasks.iter().filter(is_muted).cloned().collect();
-        self.running_since = (self.has_mutes() && !tasks.is_empty()).then(process::own_start).flatten();
+        self.running_since = (!self.running_muted.is_empty()).then(process::own_start).flatten();
         self.running = tasks;
     }
 

@@ -30,7 +30,7 @@ impl Conversation {
     }
 
     /// Whether the model is in the middle of a turn, so that a command run now is its own and not the user's.
-    pub fn model_is_acting(&mut self) -> bool {
+    pub(super) fn model_is_acting(&mut self) -> bool {
         let (open, prompt_is_enough) = (self.ledger.open.clone().map(|open| open.id), self.agent == Some(Agent::Codex));
         let stopped = self.ledger.stopped.clone();
         let end_unwritten = |turn: &Turn| {

@@ -1,5 +1,6 @@
 //! Which prompts a reply answers, and whether a mute covers it.
 
+pub mod actor;
 mod ancestry;
 pub mod ledger;
 mod locate;

@@ -16,11 +16,11 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 
 use super::outbox::{Locked, Queue};
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths};
 use crate::{child, files};
 
 fn folder(paths: &Paths) -> PathBuf {
-    paths.state.join("bells")
+    paths.kept(Kept::Bells)
 }
 
 fn path(queue: &Queue) -> PathBuf {

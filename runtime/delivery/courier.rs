@@ -104,7 +104,7 @@ impl Courier<'_> {
     fn deliver(&mut self, entry: &Entry, message: &Message, last_typed: Option<&Entry>) -> Result<Duration> {
         let confirmed = self.confirmed.take().as_ref() == Some(&entry.id);
         if let Some(why) = gate::objection(&self.queue.paths, message) {
-            return self.call_off(entry, message, why);
+            return self.call_off(entry, message, &format!("called off: {why}"));
         }
         let pace = match message.receiver.map(|receiver| receiver.agent) {
             Some(Agent::Claude) => RECEIPT,
@@ -131,7 +131,7 @@ impl Courier<'_> {
             Way::Closed(_) => None,
         };
         if let Some(doubt) = doubt.filter(|_| message.clears) {
-            return self.call_off(entry, message, doubt.word());
+            return self.call_off(entry, message, &format!("called off: {}", doubt.word()));
         }
         let hold = match way {
             Way::Clear { composer: Composer::Empty { busy }, .. }
@@ -141,7 +141,8 @@ impl Courier<'_> {
             }
             Way::Clear { composer: Composer::Empty { .. }, .. } if message.check.is_some() && !confirmed => {
                 if !gate::is_confirmed(&self.queue.paths, message) {
-                    return self.call_off(entry, message, "its policy did not confirm it");
+                    // The policy may only be waiting, and ask again.
+                    return self.call_off(entry, message, "handed back: its policy did not confirm it");
                 }
                 // The call took long enough for the composer to have changed.
                 self.confirmed = Some(entry.id.clone());
@@ -160,7 +161,7 @@ impl Courier<'_> {
                     return Ok(Duration::ZERO);
                 }
                 if let Some(why) = gate::objection(&self.queue.paths, message) {
-                    return self.call_off(entry, message, why);
+                    return self.call_off(entry, message, &format!("called off: {why}"));
                 }
                 return self.type_in(entry, message, &look, receiver.agent, busy);
             }
@@ -185,7 +186,7 @@ impl Courier<'_> {
         Ok(pause)
     }
 
-    fn call_off(&self, entry: &Entry, message: &Message, why: &str) -> Result<Duration> {
+    fn call_off(&self, entry: &Entry, message: &Message, fate: &str) -> Result<Duration> {
         let mut locked = self.queue.lock()?;
         if locked.entries.contains(entry) {
             let session = message.session.as_ref().map_or("-", |session| session.as_str());
@@ -193,7 +194,7 @@ impl Courier<'_> {
             crate::log::write(
                 &self.queue.paths,
                 "outbox",
-                &format!("{what} {} for pane {pane} (session {session}) is called off: {why}", entry.id),
+                &format!("{what} {} for pane {pane} (session {session}) is {fate}", entry.id),
             );
             locked.finish(entry, None)?;
         }

@@ -17,7 +17,7 @@ use crate::callback::Callback;
 use crate::clock::Time;
 use crate::ids::{MessageId, PaneKey, PolicyName, SessionId, TurnId};
 use crate::pair::Seat;
-use crate::paths::{Paths, Scratch};
+use crate::paths::{Kept, Paths, Scratch};
 use crate::policy::grant::Target;
 use crate::process::AgentProcess;
 use crate::tmux::Pane;
@@ -83,7 +83,7 @@ pub struct Receipt {
 }
 
 pub fn root(paths: &Paths) -> PathBuf {
-    paths.state.join("outbox")
+    paths.kept(Kept::Outbox)
 }
 
 pub fn done_path(paths: &Paths, id: &MessageId) -> PathBuf {

@@ -18,7 +18,7 @@ use crate::pair::Part;
 use crate::policy::Policy;
 use crate::policy::grant::{EventKind, Grant, Verdict};
 use crate::sandbox::wit::handler::{Event, Notice, ToolCall};
-use crate::scene::Scene;
+use crate::scene::{Scene, Site};
 use crate::session::Fate;
 
 pub(super) struct Plan {
@@ -86,15 +86,15 @@ impl Hook {
             return Ok(None);
         }
         let cwd = self.payload.cwd();
-        let folder = self.payload.subagents_worktree().or(self.session.data.folder.as_deref()).unwrap_or(&cwd);
-        let scene = Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), folder);
+        let site =
+            Site { session: self.payload.subagents_worktree().or(self.session.data.folder.as_deref()), cwd: &cwd };
+        let scene = Scene::new(conversation, Some(self.payload.session_id.clone()), self.seat.clone(), site);
         let mut scene = scene.map_err(|error| anyhow!("{error:#}; nothing is sent until that is fixed"))?;
         scene.rehearsal = self.rehearsal;
         let reads_output = |policy: &&Policy| policy.holds(&Grant::ACTIONS).unwrap_or(false);
         if self.kind == EventKind::PostTool && handlers.iter().any(reads_output) {
             scene.shell_output = self.payload.shell_line().and_then(|_| self.payload.shell_output());
         }
-        scene.cwd = cwd;
         scene.tool_error = matches!(&event, Event::PostTool(call) if call.failed).then(|| self.payload.tool_error());
         (scene.model, scene.in_tool_call) = (self.payload.model(), self.kind.is_tool());
         Ok(Some(Prepared::new(&Arc::new(scene), &Occasion { event, kind: Some(self.kind), muted, bytes }, handlers)))

@@ -118,6 +118,9 @@ impl Hook {
             self.attempt(|hook| hook.session.open());
             self.follow_folder();
         }
+        if self.kind == EventKind::SessionEnd {
+            crate::probe::dismiss(&runtime.paths, &self.payload.session_id);
+        }
         if !needed {
             return Ok(answer);
         }
@@ -171,8 +174,12 @@ impl Hook {
     }
 
     fn follow_folder(&mut self) {
-        let folder = self.payload.session_folder(self.agent, self.session.data.folder.as_deref());
-        self.session.data.folder = folder.map(Into::into);
+        let (data, transcript) = (&mut self.session.data, &self.payload.transcript_path);
+        let refiled = data.transcript.as_ref().zip(transcript.as_ref()).is_some_and(|(old, new)| old != new);
+        data.folder = self.payload.session_folder(self.agent, data.folder.as_deref(), refiled).map(Into::into);
+        if refiled {
+            data.transcript.clone_from(transcript);
+        }
     }
 
     /// Runs a step that the rest can do without, and says whether it worked.

@@ -22,7 +22,7 @@ use crate::policy::grant::EventKind;
 use crate::process::Pid;
 use crate::runtime::Runtime;
 use crate::sandbox::wit::handler::Event;
-use crate::scene::Scene;
+use crate::scene::{Scene, Site};
 use crate::session::SessionFile;
 use crate::tmux::{Pane, Tmux};
 
@@ -107,7 +107,7 @@ impl Rehearsal {
             Conversation::new(&self.runtime, Some(self.agent), Some(transcript.to_owned()), ledger.clone(), focus)
         };
         let scene = |conversation| {
-            let mut scene = Scene::new(conversation, Some("replay".parse()?), Some(self.seat.clone()), cwd)?;
+            let mut scene = Scene::new(conversation, Some("replay".parse()?), Some(self.seat.clone()), Site::at(cwd))?;
             scene.rehearsal = true;
             anyhow::Ok(Arc::new(scene))
         };

@@ -11,6 +11,7 @@ use crate::pair::confine;
 use crate::pair::owner::{Caller, Inquiry};
 use crate::policy::grant::EventKind;
 use crate::policy::manifest::Manner;
+use crate::scene::Site;
 use crate::session::SessionFile;
 
 impl Hook {
@@ -23,8 +24,8 @@ impl Hook {
                 let line = self.payload.shell_line();
                 let paths = &self.runtime.paths;
                 let stored = SessionFile::peek(paths, self.agent, &self.payload.session_id).unwrap_or_default();
-                let folder = stored.folder.unwrap_or_else(|| self.payload.cwd());
-                let confined = line.as_ref().and_then(|line| confine::sandboxed_line(paths, &folder, line));
+                let site = Site { session: stored.folder.as_deref(), cwd: &self.payload.cwd() };
+                let confined = line.as_ref().and_then(|line| confine::sandboxed_line(paths, site.folder(), line));
                 answer.input = confined.filter(|_| line.as_deref().and_then(request::lone_command).is_none());
             }
             EventKind::PreTool if self.is_muted_subagents_command()? => {
@@ -53,7 +54,8 @@ impl Hook {
         }
         let ledger = SessionFile::peek(&self.runtime.paths, self.agent, &self.payload.session_id)?.ledger;
         let path = self.payload.transcript_path.clone();
-        Ok(Conversation::new(&self.runtime, Some(self.agent), path, ledger, Focus::Back(0)).task_muted(subagent))
+        let mut conversation = Conversation::new(&self.runtime, Some(self.agent), path, ledger, Focus::Back(0));
+        Ok(conversation.task_muted(subagent) || conversation.is_told_to_mute(subagent))
     }
 
     /// Runs the command that the tool call asked for, if it did, and returns what it printed.

@@ -5,9 +5,11 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use nix::time::ClockId;
 use rustix::fs::inotify;
 
 use super::{Pid, Process};
+use crate::clock::Time;
 use crate::files;
 
 pub fn process(pid: Pid) -> Option<Process> {
@@ -29,6 +31,12 @@ pub fn process(pid: Pid) -> Option<Process> {
         started: fields.get(19)?.parse().ok()?,
         name: name.to_owned(),
     })
+}
+
+/// A start is counted in hundredths of a second since boot.
+pub fn end_of_tick(started: u64) -> Option<Time> {
+    let up = std::time::Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).as_millis() as u64;
+    Some(Time(Time::now().0.checked_sub(up)? + (started + 1) * 10))
 }
 
 fn strings(pid: Pid, file: &str) -> Vec<String> {

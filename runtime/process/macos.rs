@@ -10,6 +10,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use super::{Pid, Process};
 use crate::child::Running;
+use crate::clock::Time;
 use crate::limits;
 
 /// The words that `ps ARGS` prints, with times in a fixed form.
@@ -39,6 +40,11 @@ pub fn process(pid: Pid) -> Option<Process> {
         started: Offset::UTC.to_timestamp(started).ok()?.as_second().try_into().ok()?,
         name: name.join(" "),
     })
+}
+
+/// A start is counted in seconds since the epoch.
+pub fn end_of_tick(started: u64) -> Option<Time> {
+    Some(Time((started + 1) * 1000))
 }
 
 fn detail<T>(pid: Pid, wanted: ProcessRefreshKind, read: fn(&sysinfo::Process) -> T) -> Option<T> {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::agents::Agent;
+use crate::clock::Time;
 use crate::files;
 
 pub use system::OutputWatch;
@@ -122,6 +123,13 @@ fn is_interpreter(program: &str) -> bool {
 /// The start of a process, by the system's own count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Start(u64);
+
+impl Start {
+    /// The latest time that it can have been, since the count is coarse.
+    pub fn time(self) -> Option<Time> {
+        system::end_of_tick(self.0)
+    }
+}
 
 fn own() -> Option<Process> {
     system::process(Pid(nix::unistd::getpid().as_raw()))

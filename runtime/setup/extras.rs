@@ -26,7 +26,15 @@ pub fn sync(paths: &Paths, policies: &Policies) -> Result<()> {
 
 /// Gives the skills and the MCP server to a Claude Code that loads nothing of the user's.
 pub fn lend_to_claude(paths: &Paths, policies: &Policies, command: &mut std::process::Command) -> Result<()> {
-    let Extras { skills, server, .. } = Extras::of(policies)?;
+    let mut extras = Extras::default();
+    for policy in policies.enabled() {
+        if let Err(error) = extras.add(policy) {
+            let warning = format!("the reviewer starts without the skills of {}: {error:#}", policy.blame());
+            crate::log::write(paths, "error", &warning);
+            super::aside(&format!("warning: {}", crate::text::visible(&warning)));
+        }
+    }
+    let Extras { skills, server, .. } = extras;
     if server {
         command.arg(format!("--mcp-config={}", server::claude_config()));
     }

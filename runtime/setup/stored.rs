@@ -9,15 +9,18 @@ use anyhow::{Context, Result};
 
 use super::{data_dir, original, say};
 use crate::delivery::gate;
-use crate::paths::Paths;
+use crate::paths::{Kept, Paths, Scratch};
 use crate::sandbox::cache;
-use crate::{files, limits};
+use crate::{audit, files, limits, log};
 
 /// Deletes the state and the cache, and with `purge` the config. It goes on after a failure.
 pub fn remove(paths: &Paths, purge: bool) -> Result<()> {
-    // Removing a link would leave the conversation text where it leads.
-    let linked = files::entries(&paths.state).filter(|_| paths.state.is_symlink());
-    let mut stored: Vec<PathBuf> = linked.chain([paths.state.clone()]).chain(gate::halt_paths(paths)).collect();
+    // Removing a link would leave the conversation text where it leads, and that folder may hold the user's files too.
+    let scratch = Scratch::ALL.iter().map(|&folder| paths.scratch(folder));
+    let older = [log::journal(paths).older(), audit::journal(paths).older()];
+    let known = scratch.chain(Kept::ALL.iter().map(|&entry| paths.kept(entry))).chain(older);
+    let linked = known.filter(|_| paths.state.is_symlink());
+    let mut stored: Vec<PathBuf> = linked.chain(gate::halt_paths(paths)).chain([paths.state.clone()]).collect();
     stored.extend(original::logs(paths));
     // A config that is a link leads into the user's own collection of such files, which keeps its copy.
     match (purge, paths.config.is_symlink()) {

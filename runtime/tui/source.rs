@@ -15,6 +15,7 @@ use crate::paths::Paths;
 use crate::policy::manifest::{Command, Manner};
 use crate::policy::{Policies, Policy};
 use crate::runtime::Runtime;
+use crate::scene::Site;
 use crate::tmux::Tmux;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +93,7 @@ impl Source {
         let runtime = self.runtime()?;
         let policy = runtime.policies.enabled().find(|policy| policy.name == *name).context("it is disabled")?;
         let command = board_command(policy).context("it offers no view")?;
-        let (output, _) = query::run(&runtime, policy, command, args, &self.project, None)?;
+        let (output, _) = query::run(&runtime, policy, command, args, Site::at(&self.project), None)?;
         serde_json::from_str(&output.stdout).context("its view cannot be read")
     }
 

@@ -207,3 +207,22 @@ fn claudes_clear_waits_for_its_background_shell_and_its_model_cannot_end_a_halt(
     lab.finish_job("build");
     await_logged(&lab, "clear=DONE", 1);
 }
+
+#[test]
+fn claudes_watcher_does_not_hold_up_its_clear_or_outlive_it() {
+    let lab = lab();
+    lab.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
+    lab.write("project/.kibitz/handoff.md", "COMPLETE\n");
+    let claude = lab.agent_in(Claude, lab.terminal("claude"));
+    claude.shell("kibitz arm on && kibitz workstream new x");
+    let watch = call("Bash", json!({"command": "kibitz watch --workstream x >~/seen", "run_in_background": true}));
+    let watching = run("until [ -s ~/seen ]; do sleep 0.1; done");
+    lab.model.on_message("Read the handoff", [run("kibitz pass && kibitz clear"), say("Again.")]);
+    claude.begin("hand off", [watch, watching, run("kibitz pass && kibitz clear"), say("Handed off.")]);
+    wait_until("two clears", || {
+        lab.advance_clock(1);
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        logged(&lab, "clear=DONE") >= 2
+    });
+    assert_eq!(logged(&lab, "clear=WAITING"), 0);
+}

@@ -162,7 +162,7 @@ fn a_queued_clear_is_called_off_by_any_doubt() {
         (|world, _| drop(world.write(".local/state/kibitz/STOP", "")), "is called off: kibitz is halted"),
         (|world, _| drop(world.write(HANDOFF, "RESUME NOW: not that")), "clear=ABORTED reason=handoff-changed"),
         (|_, claude| drop(claude.request(Request::Interrupt)), "clear=ABORTED reason=turn-interrupted"),
-        (|world, _| drop(world.kibitz(&["policy", "disable", "context"])), "is called off: its policy did not"),
+        (|world, _| drop(world.kibitz(&["policy", "disable", "context"])), "is handed back: its policy did not"),
     ];
     for (doubt, logged) in doubts {
         let (world, claude) = armed();
@@ -378,7 +378,9 @@ fn a_clear_waits_for_the_background_task_of_an_earlier_turn() {
     claude.finish("Handed off.");
     world.advance_clock(3);
     await_logged(&world, "clear=WAITING reason=background-task");
-    assert_eq!(claude.input(), "");
+    await_logged(&world, "is handed back");
+    assert!(claude.input().is_empty() && !log(&world).contains("called off"));
+    assert_mentions(log(&world), &["is waiting for 1 background task"]);
     claude.request(Request::Wake { task: "build".into(), finished: true });
     claude.finish("Built.");
     await_logged(&world, "clear=DONE");
@@ -438,4 +440,56 @@ fn a_handoff_that_the_policy_could_not_read_is_refused_as_a_setting() {
         assert_mentions(world.policy(&["set", "context", "handoff", path]).fails(1), &[".kibitz/*.md"]);
     }
     world.policy(&["set", "context", "handoff", ".kibitz/notes.md"]).ok();
+}
+
+#[test]
+fn no_catch_up_follows_a_handoff_that_a_muted_turn_wrote() {
+    for ending in [Request::Finish("Half done.".into()), Request::Interrupt] {
+        let (world, claude) = armed();
+        // A filter sees what is kept for the project.
+        world.kibitz(&["policy", "enable", "redact", "--yes"]).ok();
+        claude.submit("a long job /mute");
+        world.write(HANDOFF, "RESUME NOW: the secret's second step\n");
+        claude.fire("SessionStart", json!({"source": "compact"}));
+        claude.request(ending);
+        claude.request(Request::Clear);
+        assert_eq!(log(&world).matches("autosend=SKIPPED reason=turn-muted").count(), 2, "{}", log(&world));
+    }
+}
+
+#[test]
+fn a_clear_does_not_wait_for_the_watcher_which_ends_with_its_session() {
+    let (world, claude) = armed();
+    world.kibitz(&["policy", "enable", "workstream", "--yes"]).ok();
+    claude.submit("/kibitz new x");
+    claude.request(Request::Launch("watcher".into()));
+    let agent = claude.clone();
+    let watcher = std::thread::spawn(move || agent.run(&["sh", "-c", "kibitz watch >~/seen"], "", Role::Command));
+    wait_until("the watcher", || fs::read_to_string(world.home.join("seen")).is_ok_and(|seen| !seen.is_empty()));
+    claude.finish("Watching.");
+    ask_for_clear(&claude);
+    claude.finish("Handed off.");
+    world.advance_clock(3);
+    await_logged(&world, "clear=DONE");
+    wait_until("the watcher to end", || watcher.is_finished());
+    watcher.join().unwrap().ok();
+}
+
+#[test]
+fn the_status_line_goes_by_its_input_and_no_query_waits_for_a_running_hook() {
+    let (world, claude) = armed();
+    claude.turn("first", "One.");
+    world.write("project/.kibitz/persona", "own");
+    world.write("other/.git/HEAD", "");
+    let other = world.write("other/.kibitz/persona", "other").ancestors().nth(2).unwrap().to_owned();
+    let session = claude.identity().session;
+    let file = fs::File::open(world.state_dir().join(format!("v1/sessions/claude-{session}.json"))).unwrap();
+    file.lock().unwrap();
+    for (session, line) in [(session.as_str(), "own · "), ("unknown", "other · ")] {
+        let input = json!({"session_id": session, "cwd": other}).to_string();
+        assert_mentions(world.kibitz_with_input(&["statusline"], &input).ok(), &[line]);
+        assert_mentions(claude.run(&["kibitz", "statusline"], &input, Role::Hook).ok(), &[line]);
+    }
+    let answer = claude.kibitz(&["context"]);
+    assert_mentions(answer.stdout + &answer.stderr, &["context: "]);
 }

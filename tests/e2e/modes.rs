@@ -81,6 +81,33 @@ fn a_call_in_another_folder_is_judged_by_the_sessions_project() {
 }
 
 #[test]
+fn a_resumed_session_moves_only_when_its_transcript_is_filed_anew() {
+    let world = world("default_mode = 'implement'");
+    let (app, lib) = (world.project.clone(), world.project.join("vendor/lib"));
+    world.write(lib.join(".git/HEAD"), "");
+    let agent = world.agent(Kind::Claude);
+    let session = agent.identity().session;
+    let folder_after = |event: &str, cwd: &std::path::Path, filed: &std::path::Path| {
+        let name = filed.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let transcript = world.home.join(format!(".claude/projects/{name}/{session}.jsonl"));
+        let mut fields = json!({"cwd": cwd, "transcript_path": transcript, "source": "resume"});
+        fields["tool_name"] = "Read".into();
+        agent.fire(event, fields);
+        let stored = fs::read(world.state_dir().join(format!("v1/sessions/claude-{session}.json"))).unwrap();
+        serde_json::from_slice::<serde_json::Value>(&stored).unwrap()["folder"].clone()
+    };
+    agent.turn("first", "One.");
+    for (resumed, other) in [(&app, &lib), (&lib, &app)] {
+        assert_eq!(folder_after("SessionStart", resumed, other), json!(resumed));
+        for cwd in [other, resumed] {
+            assert_eq!(folder_after("PreToolUse", cwd, other), json!(resumed));
+        }
+    }
+    let moved = app.join("src");
+    assert_eq!(folder_after("PreToolUse", &moved, &moved), json!(moved));
+}
+
+#[test]
 fn a_subagent_with_a_worktree_of_its_own_is_judged_there() {
     let world = world("default_mode = 'implement'");
     let worktree = world.write("project/.claude/worktrees/w/.git", "gitdir: ../../../.git\n").with_file_name("");

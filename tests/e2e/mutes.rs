@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::pair::{Pair, assert_mentions, await_message};
-use crate::support::{Entry, Request};
+use crate::support::protocol::Role;
+use crate::support::{Entry, Kind, Request, wait_until};
 
 fn report(task: &str) -> Entry {
     Entry::Absorbed(format!("<task-notification>\n<task-id>{task}</task-id>\n</task-notification>"))
@@ -81,4 +82,33 @@ fn a_new_pair_does_not_begin_paused() {
     pair.host.turn("fix it", "Fixed.");
     let status = pair.host.kibitz(&["status", "--json"]).json();
     assert!(status["turns"][0]["message"].is_string(), "{status}");
+}
+
+#[test]
+fn a_shell_that_a_muted_turn_left_running_cannot_send_however_the_turn_ended() {
+    let endings = [Request::Finish("Started.".into()), Request::Fail, Request::Interrupt];
+    for (kind, ending) in Kind::ALL.into_iter().flat_map(|kind| endings.clone().map(|ending| (kind, ending))) {
+        let pair = Pair::hosted_by(kind);
+        let job = |name: &str| {
+            // The pause outlasts the tick by which the system counts a start.
+            let line =
+                format!("sleep 0.05; touch ~/{name}; while [ -e ~/{name} ]; do sleep 0.02; done; kibitz send SECRET");
+            let (host, flag) = (pair.host.clone(), pair.world.home.join(name));
+            let running = std::thread::spawn(move || host.run(&["sh", "-c", &line], "", Role::Command));
+            wait_until("the shell", || flag.exists());
+            move || {
+                std::fs::remove_file(flag).unwrap();
+                assert_mentions(running.join().unwrap().fails(1), &["a muted turn's background task is still running"]);
+            }
+        };
+        pair.host.submit("start them /mute");
+        let [at_once, in_a_later_turn] = ["first", "second"].map(job);
+        pair.host.request(ending);
+        at_once();
+        pair.host.shell("kibitz send by the user").ok();
+        pair.host.submit("go on");
+        in_a_later_turn();
+        pair.host.tool("kibitz send by the model").command.unwrap().ok();
+        assert!(!pair.reviewer.await_prompt_with("by the model").concat().contains("SECRET"));
+    }
 }

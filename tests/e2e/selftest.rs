@@ -89,7 +89,7 @@ fn a_real_watcher_takes_the_probe_which_is_no_news_and_ends_a_deaf_inbox() {
     claude.run(&["sh", "-c", "kibitz watch >watched 2>&1 &"], "", Role::Command).ok();
     wait_until("the watcher", || !line().contains("deaf"));
     assert!(claude.kibitz(&["selftest", "--require-consumer"]).ok().ends_with("\nWORKING\n"));
-    wait_until("its line", || fs::read_to_string(world.project.join("watched")).unwrap().contains("\"probe\""));
+    wait_until("its line", || fs::read_to_string(world.project.join("watched")).unwrap().contains("\nprobe "));
     assert!(!unread().contains("✉ 2"));
 }
 

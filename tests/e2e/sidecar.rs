@@ -258,3 +258,20 @@ fn with_one_agent_installed_it_plays_both_parts() {
     let (host, reviewer) = up(&world, &format!("PATH={}:~/.local/bin kibitz up", world.bin.display()));
     assert_eq!((host.identity().kind, reviewer.identity().kind), (Kind::Codex, Kind::Codex));
 }
+
+#[test]
+fn a_broken_policy_with_skills_does_not_keep_a_claude_reviewer_from_starting() {
+    let world = World::preinstalled();
+    world.policy(&["enable", "chat", "--yes"]).ok();
+    let (settings, config) = (world.home.join(".claude/settings.json"), world.home.join(".config/kibitz/config.toml"));
+    let mut own: serde_json::Value = serde_json::from_slice(&fs::read(&settings).unwrap()).unwrap();
+    own["permissions"] = serde_json::json!({"allow": ["Bash(ls)"]});
+    world.write(settings, own.to_string());
+    let module = format!("module = {{ path = 'gone.wasm', sha256 = '{}' }}", "a".repeat(64));
+    world.configure(&format!(
+        "{}\n[policy.broken]\n{module}\ngrants = ['skills']\n",
+        fs::read_to_string(config).unwrap()
+    ));
+    assert!(has(&reviewer_args(&world, Kind::Codex, &[]), &["--plugin-dir"]));
+    assert_mentions(world.kibitz(&["log"]).ok(), &["starts without the skills", "broken"]);
+}

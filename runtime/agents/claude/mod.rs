@@ -21,16 +21,15 @@ pub fn find_transcript(home: &Path, session: &SessionId) -> Option<PathBuf> {
     candidates.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path)
 }
 
-/// The folder of a session whose shell is in `cwd`. Claude Code files a transcript under that folder's name, and
-/// files it anew when the session moves (`/cd`, a worktree), but not when it is resumed elsewhere.
-pub fn session_folder<'a>(cwd: &'a Path, transcript: Option<&Path>, known: Option<&'a Path>) -> &'a Path {
+/// The folder at or above `cwd` whose name the transcript is filed under. Claude Code files it anew when the session
+/// moves (`/cd`, a worktree), but not when it is resumed elsewhere.
+pub fn filed_under<'a>(cwd: &'a Path, transcript: Option<&Path>) -> Option<&'a Path> {
     let name = transcript.and_then(Path::parent).map_or("", files::name);
     let is_named = |dir: &&Path| {
         let spell = |unit| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).unwrap_or(b'-');
         dir.to_string_lossy().encode_utf16().map(spell).eq(name.bytes())
     };
-    let resumed_below = |filed: &&Path| known.is_some_and(|known| known.starts_with(filed) && cwd.starts_with(known));
-    cwd.ancestors().find(is_named).filter(|filed| !resumed_below(filed)).or(known).unwrap_or(cwd)
+    cwd.ancestors().find(is_named)
 }
 
 /// Whether these arguments ask for print mode, alone or among other short flags.
@@ -87,19 +86,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_session_moves_with_its_transcript_and_not_with_its_shell() {
-        let worktree = "/my_app/.claude/worktrees/w";
-        for (cwd, filed, known, folder) in [
-            ("/my_app/vendor/lib", "-my-app", None, "/my_app"),
-            ("/é🙂/src", "----", None, "/é🙂"),
-            ("/added", "-my-app", Some("/my_app"), "/my_app"),
-            ("/my_app/.claude/worktrees/w/src", "-my-app--claude-worktrees-w", Some("/my_app"), worktree),
-            ("/my_app/src", "-my-app", Some(worktree), "/my_app"),
-            ("/my_app/resumed/src", "-my-app", Some("/my_app/resumed"), "/my_app/resumed"),
-            ("/other", "-my-app", None, "/other"),
+    fn a_transcripts_folder_is_found_at_or_above_the_shells() {
+        for (cwd, filed, folder) in [
+            ("/my_app/vendor/lib", "-my-app", Some("/my_app")),
+            ("/é🙂/src", "----", Some("/é🙂")),
+            ("/my_app/.claude/worktrees/w/src", "-my-app--claude-worktrees-w", Some("/my_app/.claude/worktrees/w")),
+            ("/added", "-my-app", None),
         ] {
             let transcript = Path::new("/projects").join(filed).join("id.jsonl");
-            assert_eq!(session_folder(Path::new(cwd), Some(&transcript), known.map(Path::new)), Path::new(folder));
+            assert_eq!(filed_under(Path::new(cwd), Some(&transcript)), folder.map(Path::new));
         }
     }
 }

@@ -111,3 +111,16 @@ fn the_server_goes_into_claudes_older_file_where_that_is_not_empty() {
     world.install();
     assert_eq!([older, CLAUDE_SERVERS].map(has_server), [true, false]);
 }
+
+#[test]
+fn the_users_padding_outlasts_disabling_the_policy_that_draws_the_status_line() {
+    let world = crate::context::enabled();
+    let mut settings = json(&world, CLAUDE);
+    settings["statusLine"]["padding"] = 2.into();
+    world.write(CLAUDE, settings.to_string());
+    world.policy(&["disable", "context"]).ok();
+    let idle = json(&world, CLAUDE)["statusLine"]["command"].as_str().unwrap().to_owned();
+    assert_eq!(crate::support::Output::of(world.command("sh").args(["-c", &idle]), "").ok(), "");
+    world.policy(&["enable", "context", "--yes"]).ok();
+    assert_eq!(json(&world, CLAUDE), settings);
+}

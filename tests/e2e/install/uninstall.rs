@@ -110,15 +110,16 @@ fn where_the_xdg_folders_are_one_the_config_and_the_backups_survive() {
 }
 
 #[test]
-fn state_behind_a_link_is_deleted() {
+fn state_behind_a_link_is_deleted_and_the_users_files_there_are_not() {
     for (link, state) in [(".local/state/kibitz", "disk/v1"), (".local/state/kibitz/v1", "disk")] {
         let world = installed();
         let text = world.write(format!("{state}/whole/message"), "private");
+        let (older, own) = (world.write(format!("{state}/log.1"), ""), world.write("disk/mine.txt", ""));
         let _ = fs::remove_dir_all(world.state_dir());
         fs::create_dir_all(world.home.join(link).parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(world.home.join("disk"), world.home.join(link)).unwrap();
         world.kibitz(&["uninstall"]).ok();
-        assert!(!text.exists(), "{link}");
+        assert!(!text.exists() && !older.exists() && own.exists(), "{link}");
     }
 }
 

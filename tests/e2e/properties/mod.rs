@@ -15,7 +15,7 @@ use kibitz::paths::Paths;
 use kibitz::policy::Policies;
 use kibitz::runtime::Runtime;
 use kibitz::sandbox::wit::transcript::Host;
-use kibitz::scene::Scene;
+use kibitz::scene::{Scene, Site};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::Value;
@@ -129,7 +129,7 @@ fn no_conversation_gets_muted_text_to_a_guest() {
                 let focus = Focus::Stopped { id: Some(id), reply: Some(stop.reply.clone()), running: Vec::new() };
                 let mut conversation = Conversation::new(&runtime, Some(agent), Some(path.into()), ledger, focus);
                 conversation.patience = std::time::Duration::ZERO;
-                let scene = Arc::new(Scene::new(conversation, None, None, state.path()).unwrap());
+                let scene = Arc::new(Scene::new(conversation, None, None, Site::at(state.path())).unwrap());
                 let mut guest = Access::handler(relay, &scene, false).unwrap();
                 let (current, recent) = (guest.current().unwrap(), guest.recent(100).unwrap());
                 let seen = format!("{current:?} {recent:?}");
