@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Conversation;
+use crate::clock::Time;
 use crate::limits;
 use crate::process::{self, Start};
 
@@ -53,16 +54,24 @@ impl Conversation {
         if self.ledger.running_since.is_some_and(|stop| start < stop) {
             return true;
         }
-        // It belongs to the oldest turn that went on after it began.
-        let mut owner = None;
-        for index in 0..limits::RECENT_TURNS {
-            let Ok(Some(ids)) = self.turn(index).map(|turn| turn.map(|turn| turn.ids.clone())) else { break };
-            match self.work(&ids).ok().and_then(|work| work.ended).zip(start.time()) {
-                Some((ended, began)) if ended < began => break,
-                Some(_) => owner = Some(index),
-                None => {}
+        // It belongs to the oldest turn that went on after it began. Each look reads back from the transcript's end, so
+        // they are few: steps that double, and then halve.
+        let Some(began) = start.time() else { return false };
+        let (mut after, mut before) = (0, limits::RECENT_TURNS);
+        while after < before {
+            let index = (2 * after).min(after.midpoint(before));
+            match self.ended_before(index, began) {
+                Ok(true) => before = index,
+                Ok(false) => after = index + 1,
+                Err(_) => return true,
             }
         }
-        owner.is_some_and(|index| self.view(index).map_or(true, |view| view.muted))
+        after.checked_sub(1).is_some_and(|owner| self.view(owner).map_or(true, |view| view.muted))
+    }
+
+    /// A turn that is not there counts as one that did.
+    fn ended_before(&mut self, index: usize, time: Time) -> anyhow::Result<bool> {
+        let Some(ids) = self.turn(index).ok().flatten().map(|turn| turn.ids.clone()) else { return Ok(true) };
+        Ok(self.work(&ids)?.ended.is_some_and(|ended| ended < time))
     }
 }

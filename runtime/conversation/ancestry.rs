@@ -39,25 +39,31 @@ impl Conversation {
             .filter(|prompt| prompt.origin == Origin::WakeUp)
             .map(|prompt| prompt.tasks.clone())
             .collect();
-        let (mut ancestry, start) = (BTreeSet::from([index]), Instant::now());
+        let (mut ancestry, mut possible, start) = (BTreeSet::from([index]), BTreeSet::new(), Instant::now());
         for names in wake_ups {
             for earlier in index.. {
                 let turn = self.turn(earlier)?.filter(|_| !names.is_empty() && start.elapsed() < limits::IO_TIME);
                 let turn = turn.context("it was woken by a background task that no turn in the transcript launched")?;
                 let named = |tasks: &[TaskId]| tasks.iter().any(|task| names.contains(task));
                 let launched = named(&turn.tasks) || named(&turn.calls);
-                let steered = turn.steered.clone();
-                // A subagent can be addressed by a name, which no wake-up repeats. Then it may be any of them.
-                let mut may_be_this =
-                    |to| names.contains(to) || self.launcher(to, earlier..earlier + limits::RECENT_TURNS).is_none();
-                if earlier > index && (launched || steered.iter().any(&mut may_be_this)) {
+                let (steered, reach) = (turn.steered.clone(), earlier..earlier + limits::RECENT_TURNS);
+                if earlier > index && (launched || named(&steered)) {
                     ancestry.extend(self.ancestry(earlier)?);
+                    possible.extend(&self.possible[&earlier]);
+                } else if earlier > index && steered.iter().any(|to| self.launcher(to, reach.clone()).is_none()) {
+                    // A subagent can be addressed by a name, which no wake-up repeats. Then it may be this one.
+                    match self.ancestry(earlier) {
+                        Ok(theirs) => possible.extend(theirs.iter().chain(&self.possible[&earlier])),
+                        Err(untraced) if self.ledger.has_mutes() => return Err(untraced),
+                        Err(_) => possible.extend([earlier]),
+                    }
                 }
                 if launched {
                     break;
                 }
             }
         }
+        self.possible.insert(index, possible);
         Ok(ancestry)
     }
 
@@ -75,8 +81,8 @@ impl Conversation {
     }
 
     pub(super) fn classify(&mut self, index: usize) -> &(Vec<Tagged>, bool) {
-        let mut reporters = self.turns[index].prompts.iter().filter_map(|prompt| prompt.tasks.first());
-        let typed_to = !self.classified.contains_key(&index) && reporters.any(|task| self.is_told_to_mute(task));
+        let reporters = self.turns[index].prompts.iter().filter_map(|prompt| prompt.tasks.first().cloned());
+        let typed_to = reporters.collect::<Vec<_>>().iter().any(|task| self.is_told_to_mute(task));
         let turn = &self.turns[index];
         self.classified.entry(index).or_insert_with(|| {
             let mut muted = typed_to || turn.ids.iter().any(|id| self.ledger.is_muted(id));
@@ -94,16 +100,16 @@ impl Conversation {
     }
 
     /// Whether the user has typed a mute to a subagent of Claude Code's, or may have. No hook is told of that.
-    pub fn is_told_to_mute(&self, task: &TaskId) -> bool {
+    pub fn is_told_to_mute(&mut self, task: &TaskId) -> bool {
         let Some(path) = self.path.as_ref().filter(|_| self.agent == Some(Agent::Claude)) else { return false };
-        match steps::prompts_of(path, task) {
-            Ok(prompts) => prompts.iter().any(|prompt| self.runtime.classify(prompt).muted),
+        let runtime = &self.runtime;
+        *self.told_to_mute.entry(task.clone()).or_insert_with(|| match steps::prompts_of(path, task) {
+            Ok(prompts) => prompts.iter().any(|prompt| runtime.classify(prompt).muted),
             Err(error) => {
-                self.runtime
-                    .problem(format!("cannot read what subagent {task} was told: {error}; so it counts as muted"));
+                runtime.problem(format!("cannot read what subagent {task} was told: {error}; so it counts as muted"));
                 true
             }
-        }
+        })
     }
 
     /// Takes out the errands that a mute covers, or may cover. Only the second sort is owned up to.
@@ -149,6 +155,7 @@ impl Conversation {
                     .extend(own.iter().filter(|prompt| earlier == index || prompt.origin != Origin::WakeUp).cloned());
             }
         }
+        muted |= self.possible[&index].clone().into_iter().any(|other| self.classify(other).1);
         // A mute typed during one of the other wake-ups covers that one's files.
         let kin: Vec<_> = self
             .kin(index)

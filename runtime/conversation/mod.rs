@@ -75,6 +75,9 @@ pub struct Conversation {
     /// Whether a prompt counts as muted only because a classifier failed.
     unclassified: bool,
     ancestries: BTreeMap<usize, Result<BTreeSet<usize>, String>>,
+    /// For each turn whose ancestry is known, the others that may have led to it. It takes on only their mutes.
+    possible: BTreeMap<usize, BTreeSet<usize>>,
+    told_to_mute: BTreeMap<TaskId, bool>,
     current: Option<Result<View, String>>,
 }
 
@@ -99,6 +102,8 @@ impl Conversation {
             classified: BTreeMap::new(),
             unclassified: false,
             ancestries: BTreeMap::new(),
+            possible: BTreeMap::new(),
+            told_to_mute: BTreeMap::new(),
             current: None,
         }
     }

@@ -49,6 +49,15 @@ fn publish(world: &World, kind: Kind, path: &Path) -> Vec<String> {
     list["turns"].as_array().unwrap().iter().rev().map(outline).collect()
 }
 
+/// What would be sent if the last turn of a capture of Claude Code's stopped now.
+fn forwarded(world: &World, path: &Path) -> String {
+    let turns = world.kibitz(&["inspect", "transcript", "--json", path.to_str().unwrap()]).ok();
+    let last: Value = serde_json::from_str(turns.lines().last().unwrap()).unwrap();
+    let fields = json!({"transcript_path": path, "prompt_id": last["ids"][0], "last_assistant_message": "Gist."});
+    let stop = Session::new(Kind::Claude, &world.home, &world.project).payload("Stop", fields);
+    world.kibitz_with_input(&["policy", "try", "stop"], stop.to_string()).json()["sends"].to_string()
+}
+
 fn published(kind: Kind, name: &str, changes: &[(&str, &str)]) -> Vec<String> {
     let world = enabled();
     let turns = publish(&world, kind, &copy(&world, kind, name, changes));
@@ -84,6 +93,13 @@ fn a_muted_message_to_a_known_subagent_leaves_anothers_report_alone() {
 }
 
 #[test]
+fn an_unmuted_message_by_name_lends_its_prompt_to_no_report() {
+    let world = World::preinstalled();
+    let path = copy(&world, Kind::Claude, "resumed.jsonl", &[("steer it", "steer it /tee")]);
+    assert!(forwarded(&world, &path).contains("Gist."));
+}
+
+#[test]
 fn a_mute_typed_to_a_subagent_covers_its_work_and_the_replies_to_its_reports() {
     let unmuted = [("while it runs /mute", "while it runs"), ("after it stopped /mute", "after it stopped")];
     for changes in [&unmuted[..0], &unmuted[..1], &unmuted[1..]] {
@@ -95,15 +111,10 @@ fn a_mute_typed_to_a_subagent_covers_its_work_and_the_replies_to_its_reports() {
 
 #[test]
 fn the_reply_to_a_subagent_that_was_told_to_mute_is_not_forwarded() {
-    for (ending, forwarded) in [("", true), (" /mute", false)] {
+    for (ending, is_sent) in [("", true), (" /mute", false)] {
         let world = World::preinstalled();
         let path = copy(&world, Kind::Claude, "typed-to.jsonl", &[(" /mute", ending)]);
-        let turns = world.kibitz(&["inspect", "transcript", "--json", path.to_str().unwrap()]).ok();
-        let last: Value = serde_json::from_str(turns.lines().last().unwrap()).unwrap();
-        let fields = json!({"transcript_path": path, "prompt_id": last["ids"][0], "last_assistant_message": "Gist."});
-        let stop = Session::new(Kind::Claude, &world.home, &world.project).payload("Stop", fields);
-        let tried = world.kibitz_with_input(&["policy", "try", "stop"], stop.to_string()).json();
-        assert_eq!(tried["sends"].to_string().contains("Gist."), forwarded, "{tried}");
+        assert_eq!(forwarded(&world, &path).contains("Gist."), is_sent);
     }
 }
 

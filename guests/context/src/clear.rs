@@ -166,7 +166,8 @@ pub fn request(context: &Context, by_model: bool) -> Result<Outcome> {
         return refused(1, "not-claude", "only Claude Code can be cleared; ask the user to type /clear");
     }
     if by_model && lead::current()? == Lead::Muted {
-        let advice = "the handoff or the latest request may be a muted turn's, so nothing would resume; tell the user";
+        let advice = "the handoff or the latest request may be a muted turn's, so nothing would resume. Tell the user: \
+                      an unmuted prompt, in the session of this project that was muted, and a new handoff end that";
         return refused(1, "turn-muted", advice);
     }
 

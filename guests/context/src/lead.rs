@@ -5,11 +5,13 @@ use kibitz_sdk::*;
 use crate::handoff::{self, Handoff};
 use crate::pane::stashed;
 
-/// In the session's stash: one of the four words below, and the handoff's hash at the time.
+/// In the session's stash: one of the five words below, and the handoff's hash at the time.
 const KEY: &str = "lead";
 const STARTED: &str = "started";
 const USER: &str = "user";
 const MUTED: &str = "muted";
+/// Muted, and since stopped by an agent that says what it left running.
+const MUTED_STOPPED: &str = "muted-stopped";
 const STRAY: &str = "stray";
 /// In the project's stash, as a handoff outlives its session: the hash of the last one that a muted turn may have
 /// written, and the hash that the handoff had at the prompt of a muted turn which has not been seen to end.
@@ -31,7 +33,7 @@ pub enum Lead {
 pub fn current() -> Result<Lead> {
     Ok(match stashed(Scope::Session, KEY)? {
         Some([kind, _]) if kind == STRAY => Lead::Stray,
-        Some([kind, _]) if kind == MUTED => Lead::Muted,
+        Some([kind, _]) if kind == MUTED || kind == MUTED_STOPPED => Lead::Muted,
         _ if handoff_is_muted()? => Lead::Muted,
         Some([kind, hash]) if kind == USER && hash == handoff::hash() => Lead::User,
         _ => Lead::Handoff,
@@ -66,18 +68,25 @@ pub fn session_started() -> Result<()> {
 
 /// At the prompt and the stop of a muted turn. A mute can come in the middle of its turn, so every change since the
 /// user's previous prompt counts.
-pub fn muted(under_way: bool) -> Result<()> {
+pub fn muted(context: &Context, under_way: bool) -> Result<()> {
     let hash = handoff::hash();
     settle(stashed(Scope::Session, KEY)?.map(|[_, before]| before).as_deref(), &hash)?;
     if under_way {
         stash::put(Scope::Project, UNDER_WAY, &hash)?;
     }
-    note(MUTED, &hash)
+    note(if under_way || context.agent != Some(Agent::Claude) { MUTED } else { MUTED_STOPPED }, &hash)
 }
 
-/// A muted turn may have had no stop, or have left a subagent at work.
-pub fn session_ended() -> Result<()> {
-    if stashed(Scope::Session, KEY)?.is_some_and(|[kind, _]| kind == MUTED) { muted(false) } else { Ok(()) }
+/// Whether the session's last muted turn may have gone on writing: it had no stop, or left a subagent at work.
+fn lingered(kind: &str) -> Result<bool> {
+    Ok(kind == MUTED || kind == MUTED_STOPPED && transcript::background_tasks()? > 0)
+}
+
+pub fn session_ended(context: &Context) -> Result<()> {
+    match stashed(Scope::Session, KEY)? {
+        Some([kind, _]) if lingered(&kind)? => muted(context, false),
+        _ => Ok(()),
+    }
 }
 
 /// At a prompt that is not muted.
@@ -85,7 +94,7 @@ pub fn user_prompted() -> Result<()> {
     let hash = handoff::hash();
     match stashed(Scope::Session, KEY)? {
         Some([kind, before]) if kind == USER && before == hash => return Ok(()),
-        Some([kind, before]) if kind == MUTED => settle(Some(&before), &hash)?,
+        Some([kind, before]) if lingered(&kind)? => settle(Some(&before), &hash)?,
         _ => {}
     }
     note(USER, &hash)

@@ -73,19 +73,19 @@ impl Policy for ContextPolicy {
 
     fn handle(context: Context, event: Event) -> Result<Outcome> {
         if context.muted && matches!(event, Event::Prompt | Event::Stop(_)) {
-            lead::muted(matches!(event, Event::Prompt))?;
+            lead::muted(&context, matches!(event, Event::Prompt))?;
         }
         match event {
             Event::Command(command) => return run(&context, &command),
             Event::Other(Notice { name, detail }) => match (name.as_str(), detail.unwrap_or_default()) {
                 ("session-start", source) => return catch_up::session_started(&context, &source),
-                ("session-end", _) => lead::session_ended()?,
+                ("session-end", _) => lead::session_ended(&context)?,
                 ("subagent-stop", id) => subagent::stopped(&id)?,
                 ("before-typing", note) => in_pane(&context, |pane| before_typing(pane, &note))?,
                 _ => {}
             },
             Event::PreTool(call) => subagent::saw(&call)?,
-            Event::Prompt => in_pane(&context, prompted)?,
+            Event::Prompt => prompted(&context)?,
             Event::Stop(_) => in_pane(&context, |pane| clear::stopped(pane).and_then(|()| heartbeat::ensure(pane)))?,
             Event::Timer(note) => in_pane(&context, |pane| match note.as_str() {
                 catch_up::NOTE => catch_up::due(pane),
@@ -104,10 +104,14 @@ fn in_pane(context: &Context, act: impl FnOnce(&Pane) -> Result<()>) -> Result<(
     Pane::own(context)?.map_or(Ok(()), |pane| act(&pane))
 }
 
-fn prompted(pane: &Pane) -> Result<()> {
+fn prompted(context: &Context) -> Result<()> {
     // One that is muted, or cannot be told, is taken for the user's.
     let prompt = transcript::current().ok().and_then(|mut turn| turn.prompts.pop());
-    match prompt.filter(|prompt| matches!(prompt.origin, Origin::Peer | Origin::WakeUp)) {
+    let others = prompt.filter(|prompt| matches!(prompt.origin, Origin::Peer | Origin::WakeUp));
+    if others.is_none() && !context.muted {
+        lead::user_prompted()?;
+    }
+    in_pane(context, |pane| match others {
         Some(prompt) if prompt.is_from_kibitz() => {
             pane.settle()?;
             catch_up::arrived()?;
@@ -117,10 +121,9 @@ fn prompted(pane: &Pane) -> Result<()> {
         None => {
             clear::user_prompted(pane)?;
             catch_up::user_prompted(pane)?;
-            heartbeat::user_prompted()?;
-            if pane.context.muted { Ok(()) } else { lead::user_prompted() }
+            heartbeat::user_prompted()
         }
-    }
+    })
 }
 
 fn before_typing(pane: &Pane, note: &str) -> Result<()> {

@@ -575,7 +575,8 @@ fn nothing_is_begun_from_a_handoff_that_a_muted_turn_wrote() {
 
 #[test]
 fn a_mute_covers_a_handoff_written_earlier_in_its_turn_or_later_by_its_subagent_and_no_other() {
-    for (before, after, catch_ups) in [(true, false, 0), (false, true, 0), (false, false, 1)] {
+    let cases = [(true, false, 0, 0), (false, true, 1, 0), (false, true, 0, 1), (false, false, 1, 1)];
+    for (before, after, tasks, catch_ups) in cases {
         let mut rig = Rig::armed();
         rig.prompt("begun in the open", Origin::User);
         if before {
@@ -583,6 +584,7 @@ fn a_mute_covers_a_handoff_written_earlier_in_its_turn_or_later_by_its_subagent_
         }
         rig.mute();
         rig.event(Event::Stop(false));
+        rig.host.background_tasks = tasks;
         if after {
             rig.write(HANDOFF, "RESUME NOW: after");
         }
@@ -591,6 +593,18 @@ fn a_mute_covers_a_handoff_written_earlier_in_its_turn_or_later_by_its_subagent_
         rig.wait(MINUTE);
         assert_eq!(rig.typed.len(), catch_ups);
     }
+}
+
+#[test]
+fn outside_tmux_too_a_mute_ends_at_the_next_prompt() {
+    let mut rig = Rig::new();
+    rig.host.standing = Standing::Outside;
+    rig.mute();
+    rig.prompt("in the open", Origin::User);
+    rig.write(HANDOFF, "RESUME NOW: open work");
+    rig.notice("session-end", "clear");
+    let Outcome::Context(line) = rig.start("clear") else { panic!("the session was told nothing") };
+    assert!(line.contains(HANDOFF) && !line.contains("muted"), "{line}");
 }
 
 #[test]

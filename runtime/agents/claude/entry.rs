@@ -132,15 +132,17 @@ pub fn read_whole<T: Default>(line: &[u8], thread: Thread, more: impl FnOnce(&Ra
             let more = more(&raw);
             (Line::Entry(raw.entry()), more)
         }
-        Err(_) => {
-            let other_attachment = split_at!(head(line), "\"attachment\":{\"type\":\"")
-                .and_then(|(_, rest)| until_quote(rest))
-                .is_some_and(|kind| kind != "queued_command");
-            let kinds = ["\"type\":\"tool_result\"", "\"role\":\"assistant\"", "\"type\":\"system\""];
-            let harmless = other_attachment || kinds.iter().any(|kind| contains(head(line), kind));
-            (Line::Invalid { harmless }, T::default())
-        }
+        Err(_) => (Line::Invalid { harmless: holds_no_prompt(line) }, T::default()),
     }
+}
+
+/// Whether the start of a line is enough to tell that.
+pub fn holds_no_prompt(line: &[u8]) -> bool {
+    let other_attachment = split_at!(head(line), "\"attachment\":{\"type\":\"")
+        .and_then(|(_, rest)| until_quote(rest))
+        .is_some_and(|kind| kind != "queued_command");
+    let kinds = ["\"type\":\"tool_result\"", "\"role\":\"assistant\"", "\"type\":\"system\""];
+    other_attachment || kinds.iter().any(|kind| contains(head(line), kind))
 }
 
 #[derive(Deserialize)]

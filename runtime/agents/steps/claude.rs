@@ -158,15 +158,24 @@ fn last_report(transcript: &Path, offset: u64, task: &TaskId) -> io::Result<Opti
     Ok(None)
 }
 
-/// A subagent's entries, oldest first.
-fn subagent_entries(transcript: &Path, task: &TaskId) -> io::Result<Vec<(entry::Kind, Detail)>> {
+/// A subagent's entries, oldest first, from the lines that are `wanted`.
+fn subagent_entries(
+    transcript: &Path,
+    task: &TaskId,
+    wanted: fn(&[u8]) -> bool,
+) -> io::Result<Vec<(entry::Kind, Detail)>> {
     let path = transcript.with_extension("").join(format!("subagents/agent-{task}.jsonl"));
     let (mut lines, mut entries) = (timed(Backwards::open(&path, None)?), Vec::new());
+    let mut is_last = true;
     while let Some(line) = lines.previous()? {
+        // The last line may be half written.
+        let is_whole = !std::mem::take(&mut is_last);
+        if !wanted(line) {
+            continue;
+        }
         match parse(line, Thread::Subagent) {
             (Line::Entry(entry), detail) => entries.push((entry.kind, detail)),
-            // The last line may be half written.
-            (Line::Invalid { harmless: false }, detail) if !entries.is_empty() => {
+            (Line::Invalid { harmless: false }, detail) if is_whole => {
                 entries.push((entry::Kind::Gap, detail));
             }
             _ => {}
@@ -179,7 +188,9 @@ fn subagent_entries(transcript: &Path, task: &TaskId) -> io::Result<Vec<(entry::
 /// Every prompt that a subagent has had. A task that is no subagent has had none.
 pub fn prompts_of(transcript: &Path, task: &TaskId) -> io::Result<Vec<String>> {
     let mut told = Vec::new();
-    for (kind, _) in crate::files::optional(subagent_entries(transcript, task))?.unwrap_or_default() {
+    for (kind, _) in crate::files::optional(subagent_entries(transcript, task, |line| !entry::holds_no_prompt(line)))?
+        .unwrap_or_default()
+    {
         told.extend(given(kind)?.into_iter().map(|prompt| prompt.text));
     }
     Ok(told)
@@ -198,7 +209,7 @@ fn given(kind: entry::Kind) -> io::Result<Vec<Prompt>> {
 
 /// What a subagent did between its last report and this one.
 fn errand(transcript: &Path, entry: &Placed, report: &Report) -> io::Result<Option<Errand>> {
-    let entries = subagent_entries(transcript, &report.task)?;
+    let entries = subagent_entries(transcript, &report.task, |_| true)?;
     let resumed = entries.iter().filter(|(kind, _)| matches!(kind, entry::Kind::Input { .. })).count() > 1;
     let since = if report.background || resumed { last_report(transcript, entry.offset, &report.task)? } else { None };
     let (mut tasks, mut told, mut done) = (Vec::new(), Vec::new(), Vec::new());
