@@ -1,5 +1,6 @@
 //! The everyday hooks.
 
+use std::cell::RefCell;
 use std::fs;
 use std::time::Duration;
 
@@ -130,11 +131,13 @@ pub fn guest(options: &Options, kind: Kind) {
 
 pub fn prompt(options: &Options, kind: Kind) {
     let rig = &Rig::new(options, kind);
+    // One for both cases, as a pane does not change its session at every prompt.
+    let session = &RefCell::new(rig.session());
+    session.borrow_mut().exchange(&prose(100), &prose(2000));
     let mut cases = rig.cases();
     for (name, bytes) in [("prompt: short", 100), ("prompt: 20 KB", 20_000)] {
-        let mut session = rig.session();
-        session.exchange(&prose(100), &prose(2000));
         cases.add(name, move || {
+            let mut session = session.borrow_mut();
             let (prompt, reply) = (prose(bytes), prose(100));
             let hook = rig.begin(&mut session, &prompt);
             // The transcript lacks the prompt, so this arrives only if the hook has classified and kept it.
