@@ -10,7 +10,7 @@ use crate::measure::{Cases, Medians};
 use crate::report::at_most;
 use crate::rig::{Rig, prose};
 use crate::support::protocol::Role;
-use crate::support::{Entry, Kind, Output, Outputs, Request, wait_until};
+use crate::support::{Entry, Kind, Output, Outputs, Request, wait_for, wait_until};
 
 const SCALES: [usize; 3] = [1, 10, 100];
 
@@ -111,8 +111,12 @@ fn furnish(rig: &Rig, scale: usize) {
     rig.reviewer.forget();
 }
 
+#[track_caller]
 fn delivered(rig: &Rig) {
-    rig.reviewer.await_prompts(1);
+    let arrived = || (rig.reviewer.prompts().len() == 1).then_some(());
+    wait_for("a message", || {
+        arrived().ok_or_else(|| ["status", "log"].map(|it| rig.host.kibitz(&[it]).stdout).concat())
+    });
     rig.reviewer.identity();
     rig.reviewer.forget();
 }
@@ -184,9 +188,6 @@ fn measure(options: &Options, kind: Kind, scale: usize) -> Medians {
     let mut cases = Cases::default();
     cases.add("kibitz relay", || {
         let elapsed = rig.host.shell("kibitz relay --force").elapsed;
-        if kind == Kind::Claude {
-            rig.host.finish("Noted.");
-        }
         delivered(rig);
         elapsed
     });
