@@ -129,11 +129,7 @@ pub fn cmd_diff(paths: &Paths, args: &Diff, json: bool) -> Result<()> {
             .try_for_each(|problem| writeln!(io::stderr(), "[kibitz] {problem}"))?;
         anyhow::Ok(replayed)
     };
-    let (candidate, current) = std::thread::scope(|scope| {
-        let current = scope.spawn(|| replay(None));
-        (replay(Some(&args.candidate)), current.join().expect("the replay does not panic"))
-    });
-    let (candidate, current): (Vec<Replayed>, _) = (candidate?, current?);
+    let (candidate, current): (Vec<Replayed>, _) = (replay(Some(&args.candidate))?, replay(None)?);
     let turns = current.len();
     // Otherwise a policy that fails would pass for one that sends nothing.
     let failures: BTreeSet<_> = current.iter().flat_map(|turn| &turn.failures).collect();
