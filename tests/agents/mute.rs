@@ -151,11 +151,18 @@ fn a_shell_that_an_interrupted_muted_turn_left_running_cannot_send() {
     gate.await_model();
     host.pane.keys(&["Escape"]);
     host.pane.await_text("Interrupted");
+    // Until Claude Code has written that, the turn is taken to be running, which refuses the user too.
+    let says_so = |file: &std::path::PathBuf| {
+        std::fs::read_to_string(file).is_ok_and(|text| text.contains("interrupted by user"))
+    };
+    crate::support::wait_until("its record", || {
+        crate::support::files_under(&lab.home.join(".claude/projects")).iter().any(says_so)
+    });
     host.await_idle();
     lab.write("go", "");
     let said = || std::fs::read_to_string(lab.home.join("said")).unwrap_or_default();
     crate::support::wait_until("the refusal", || said().ends_with('\n'));
-    assert!(said().contains("muted"), "{}", said());
+    assert!(said().contains("a muted turn's background task"), "{}", said());
     host.shell("kibitz send by the user");
     reviewer.receives("[kibitz from:claude] by the user");
     nothing_leaked(&lab, &host, &reviewer);
