@@ -117,17 +117,33 @@ pub fn program(name: &str) -> Result<PathBuf> {
     Ok(env::current_exe().context("cannot find the running program")?.with_file_name(name))
 }
 
-/// The root of the worktree that holds `dir`. Outside any, the nearest folder with a project's config, or `dir` itself.
-pub fn project_root(dir: &Path) -> &Path {
-    let holding = |mark: &str| dir.ancestors().find(|dir| dir.join(mark).symlink_metadata().is_ok());
-    // While Codex runs a command, its sandbox puts an empty `.git` in each writable folder, `/tmp` among them.
-    let is_worktree = |dir: &&Path| match dir.join(".git").metadata() {
+/// Whether `dir` is the root of a git worktree. Codex's sandbox puts an empty `.git` in each writable folder, `/tmp`
+/// among them, and leaves it there if it is killed.
+pub fn is_worktree(dir: &Path) -> bool {
+    match dir.join(".git").metadata() {
         Ok(git) if git.is_dir() => dir.join(".git/HEAD").exists(),
         git => git.is_ok_and(|git| git.len() > 0),
-    };
-    dir.ancestors()
-        .find(is_worktree)
-        .or_else(|| holding(ProjectConfig::FILE))
-        .or_else(|| holding(".git"))
-        .unwrap_or(dir)
+    }
+}
+
+/// The root of the worktree that holds `dir`. Outside any, the nearest folder with a project's config, or `dir` itself.
+pub fn project_root(dir: &Path) -> &Path {
+    let configured = || dir.ancestors().find(|dir| ProjectConfig::path(dir).symlink_metadata().is_ok());
+    dir.ancestors().find(|dir| is_worktree(dir)).or_else(configured).unwrap_or(dir)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_git_folder_or_file_makes_no_project() {
+        let top = tempfile::tempdir().unwrap();
+        let (middle, inner) = (top.path().join("middle"), top.path().join("middle/inner"));
+        [&inner, &top.path().join(".git")].iter().for_each(|dir| std::fs::create_dir_all(dir).unwrap());
+        std::fs::write(middle.join(".git"), "").unwrap();
+        assert_eq!(project_root(&inner), inner);
+        std::fs::write(top.path().join(".git/HEAD"), "").unwrap();
+        assert_eq!(project_root(&inner), top.path());
+    }
 }

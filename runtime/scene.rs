@@ -108,7 +108,7 @@ impl Scene {
         let reviewers = Process::cwd(seat.pair()?.reviewer.pid)?;
         let (own, theirs) = (&self.project, project_root(&reviewers));
         // Outside a repository, a folder within the reviewer's is no other worktree.
-        let differs = |own: &Path| own != theirs && (own.join(".git").exists() || !own.starts_with(theirs));
+        let differs = |own: &Path| own != theirs && (crate::paths::is_worktree(own) || !own.starts_with(theirs));
         (differs(own) && differs(&own.canonicalize().ok()?)).then_some(own)
     }
 }

@@ -100,7 +100,10 @@ impl Resolver {
         };
         let folder = self.kind(&target)? == Kind::Folder;
         let mut folders = target.ancestors().skip(usize::from(!folder));
-        let worktree = folders.find(|dir| self.kind(&dir.join(".git")).is_some_and(|kind| kind != Kind::Missing));
+        // The first test is remembered, and most folders fail it.
+        let worktree = folders.find(|dir| {
+            self.kind(&dir.join(".git")).is_some_and(|kind| kind != Kind::Missing) && crate::paths::is_worktree(dir)
+        });
         Some(Resolved { worktree: worktree.map(text), target: text(&target), entry: text(&entry), folder })
     }
 }
@@ -115,7 +118,9 @@ mod tests {
     fn links_and_dots_are_followed_as_the_system_would_follow_them() {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
-        ["src", "secret/deep", ".git"].iter().for_each(|name| std::fs::create_dir_all(root.join(name)).unwrap());
+        ["src", "secret/deep/.git", ".git/HEAD"]
+            .iter()
+            .for_each(|name| std::fs::create_dir_all(root.join(name)).unwrap());
         for (link, to) in [("src/out", "../secret/deep"), ("src/dangling", "../secret/new"), ("loop", "loop")] {
             symlink(to, root.join(link)).unwrap();
         }

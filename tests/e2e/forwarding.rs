@@ -1,7 +1,5 @@
 //! What the `forward` and `directive` policies send, and how a user changes that.
 
-use std::fs;
-
 use serde_json::json;
 
 use crate::pair::{NOTHING, Pair, assert_mentions};
@@ -129,7 +127,7 @@ fn the_files_that_a_turn_changed_are_listed_once_each() {
 #[test]
 fn a_host_in_another_worktree_says_where_it_is() {
     let pair = Pair::usual();
-    fs::create_dir(pair.world.project.join(".git")).unwrap();
+    pair.world.write("project/.git/HEAD", "");
     let worktree = pair.world.write("feature/.git", "gitdir: ../project/.git\n").parent().unwrap().to_owned();
     pair.host.submit("edit");
     pair.host.request(Request::Edit(worktree.join("a.txt")));
