@@ -2,6 +2,8 @@
 
 mod budget;
 pub mod cache;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod ticker;
 mod wasi;
 
@@ -48,6 +50,8 @@ impl Export {
 fn engine() -> &'static Engine {
     static ENGINE: OnceLock<Engine> = OnceLock::new();
     ENGINE.get_or_init(|| {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        heap::prepare();
         let mut config = Config::new();
         config.consume_fuel(true).epoch_interruption(true).max_wasm_stack(limits::STACK_BYTES);
         // Nothing here shows a guest's backtrace, and each of these costs every hook some loading.
